@@ -1,0 +1,55 @@
+"""Does your 0.85 mean 85%? Check a classifier's probabilities, fix them, and keep checking."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from trueodds import metrics as metrics
+    from trueodds.base.errors import CalibrationWarning as CalibrationWarning
+    from trueodds.base.errors import InputError as InputError
+    from trueodds.base.errors import LeakWarning as LeakWarning
+    from trueodds.base.result import Estimate as Estimate
+    from trueodds.classifier import CalibratedClassifier as CalibratedClassifier
+    from trueodds.tallies.tally import Tally as Tally
+    from trueodds.workflows.audit import audit as audit
+    from trueodds.workflows.base_rate import correct_base_rate as correct_base_rate
+    from trueodds.workflows.calibrator import Calibrator as Calibrator
+    from trueodds.workflows.calibrator import load as load
+    from trueodds.workflows.compare import compare as compare
+    from trueodds.workflows.decide import decide as decide
+    from trueodds.workflows.monitor import Monitor as Monitor
+    from trueodds.workflows.tally import tally as tally
+
+# Names load on first use, so that a service that only predicts imports NumPy and no more.
+_HOMES = {
+    "CalibratedClassifier": "classifier",
+    "CalibrationWarning": "base.errors",
+    "Calibrator": "workflows.calibrator",
+    "Estimate": "base.result",
+    "InputError": "base.errors",
+    "LeakWarning": "base.errors",
+    "Monitor": "workflows.monitor",
+    "Tally": "tallies.tally",
+    "audit": "workflows.audit",
+    "compare": "workflows.compare",
+    "correct_base_rate": "workflows.base_rate",
+    "decide": "workflows.decide",
+    "load": "workflows.calibrator",
+    "metrics": "metrics",
+    "tally": "workflows.tally",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'trueodds' has no attribute {name!r}")
+    module = import_module(f"trueodds.{_HOMES[name]}")
+    globals()[name] = module if name == _HOMES[name] else getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

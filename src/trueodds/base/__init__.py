@@ -1,0 +1,1 @@
+"""What every layer shares: errors, limits, arithmetic, threads, files and results."""

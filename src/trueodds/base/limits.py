@@ -1,0 +1,29 @@
+"""Stated limits, set above what users bring. Beyond them input is refused at once."""
+
+from trueodds.base.errors import InputError
+
+MAX_BINS = 1_000
+MAX_GROUPS = 10_000
+MAX_FOLDS = 100
+MAX_PERIODS = 10_000
+MAX_CLASSES = 1_000_000
+MAX_SAVED_BYTES = 64 * 2**20
+MAX_SAVED_DEPTH = 32
+# Squares and sums of larger margins or weights would overflow.
+MAX_MAGNITUDE = 1e100
+
+
+def check_limit(what: str, found: float, limit: float, fix: str) -> None:
+    """Refuse `found` of `what` (a plural noun) when it is beyond `limit`."""
+    if found > limit:
+        raise InputError(f"The limit is {limit:,} {what}, but there are {found:,}. {fix}")
+
+
+def check_count(name: str, value: object, least: int, most: int) -> int:
+    """An option that must be a whole number in a range."""
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise InputError(f"{name} must be a whole number, not {value!r}.")
+    count = value.__index__()
+    if not least <= count <= most:
+        raise InputError(f"{name} must be from {least:,} to {most:,}, not {count:,}.")
+    return count

@@ -1,0 +1,1 @@
+"""The input gate: what users bring is checked here, once."""

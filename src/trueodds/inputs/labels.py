@@ -1,0 +1,106 @@
+"""Binary labels, in any of their usual spellings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from trueodds.base.blocks import over_blocks
+from trueodds.base.errors import InputError, listing
+from trueodds.base.types import AnyArray, Integers
+from trueodds.inputs.arrays import DROP_OR_FILL, extremes, refuse_where
+from trueodds.inputs.keys import MISSING_KEY, factorize, key_text
+
+# A row's outcome is held as an index into OUTCOMES. A draw is half a win.
+NEGATIVE, POSITIVE, DRAW = 0, 1, 2
+OUTCOMES = np.array([0.0, 1.0, 0.5])
+
+_PAIRS = [
+    *[("0", "1"), ("-1", "1"), ("1", "2")],
+    *[("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t")],
+]
+_MOST_SPELLINGS = 50
+
+
+def read_labels(column: AnyArray, pos_label: object, name: str) -> tuple[Integers, str]:
+    """Each row's outcome index, and the name of the positive class."""
+    if column.dtype.kind in "biuf" and (quick := _read_two_numbers(column, pos_label, name)):
+        return quick
+    if column.dtype.kind == "f":
+        refuse_where(np.isnan(column), column, name, "not be NaN", DROP_OR_FILL)
+        if len(sample := np.unique(column[:10_000])) > _MOST_SPELLINGS:
+            interpret_labels(sample.tolist(), pos_label, name)  # refuses without a full sort
+    distinct, codes = factorize(column)
+    if MISSING_KEY in distinct:
+        missing = codes == distinct.index(MISSING_KEY)
+        refuse_where(missing, column, name, "not be missing", DROP_OR_FILL)
+    outcomes, positive = interpret_labels(distinct, pos_label, name)
+    return np.array(outcomes, dtype=np.uint8).take(codes), positive
+
+
+def interpret_labels(
+    distinct: Sequence[object], pos_label: object, name: str
+) -> tuple[list[int], str]:
+    """The outcome index of each distinct label, and the name of the positive class."""
+    spelled = [_spelling(label) for label in distinct]
+    classes = set(spelled) - {"0.5"} if set(spelled) <= {"0", "0.5", "1"} else set(spelled)
+    if len(classes) > 2:
+        raise InputError(_not_binary(distinct, classes, name))
+    if pos_label is None:
+        positive = next((pair[1] for pair in _PAIRS if classes <= set(pair)), None)
+        if positive is None:
+            raise InputError(
+                f"Cannot tell which of the labels {listing(distinct)} is the positive class. "
+                "Pass it as pos_label."
+            )
+    else:
+        positive = _same_class(_spelling(pos_label), classes)
+        if positive not in classes and len(classes) == 2:  # one class alone may be the negative
+            raise InputError(
+                f"pos_label must be one of the labels {listing(distinct)}, not {pos_label!r}."
+            )
+    outcomes = [POSITIVE if s == positive else NEGATIVE if s in classes else DRAW for s in spelled]
+    return outcomes, positive if pos_label is None else key_text(pos_label)
+
+
+def _spelling(label: object) -> str:
+    text = key_text(label).strip().lower()
+    try:
+        return text if text.isdigit() and text[0] != "0" else key_text(float(text))
+    except ValueError:
+        return text
+
+
+def _same_class(positive: str, classes: set[str]) -> str:
+    """As in Python, 1 names True and 0 names False."""
+    twin = {"1": "true", "true": "1", "0": "false", "false": "0"}.get(positive)
+    return twin if twin and twin in classes and positive not in classes else positive
+
+
+def _not_binary(distinct: Sequence[object], classes: set[str], name: str) -> str:
+    found = f"{name} must hold two classes, but holds {listing(distinct)}."
+    if any("." in label and label.lstrip("-")[:1].isdigit() for label in classes):
+        return (
+            f"{found} These look like probabilities or scores: are the labels and the scores "
+            "swapped? Outcomes may be 0, 1, or 0.5 for a draw."
+        )
+    return f"{found} Mend the stray labels, or for multiclass give one score column per class."
+
+
+def _read_two_numbers(
+    column: AnyArray, pos_label: object, name: str
+) -> tuple[Integers, str] | None:
+    """The usual case, without sorting. None if there is a third value or a NaN."""
+    least, greatest = extremes(column)
+    is_greatest = np.empty(len(column), dtype=np.bool_)
+    adjacent = column.dtype.kind != "f" and greatest - least <= 1
+
+    def mark(rows: slice) -> bool:
+        top = np.equal(column[rows], greatest, out=is_greatest[rows])
+        return adjacent or bool((top | (column[rows] == least)).all())
+
+    if not all(over_blocks(mark, len(column), 2**18)):
+        return None
+    (low, high), positive = interpret_labels([least, greatest], pos_label, name)
+    if (low, high) == (NEGATIVE, POSITIVE):
+        return is_greatest.view(np.uint8), positive
+    return np.where(is_greatest, np.uint8(high), np.uint8(low)), positive

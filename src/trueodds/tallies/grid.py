@@ -1,0 +1,77 @@
+"""The grid: which cell a score belongs to, in arithmetic that every engine has.
+
+Cells are 1/64 wide in log-odds and are also cut at every 300th of probability, which serves
+10, 12, 15, 20, 25, 50 and 100 bins alike. A crowded cell splits into 64, and so on. Finer cells
+nest in coarser ones, so tallies of separate shards always merge.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from trueodds.base.ops import ARRAY_OPS, Ops
+from trueodds.base.types import Floats, Integers, Mask
+from trueodds.inputs.scores import is_probability, to_probability
+
+RESOLUTIONS = [64.0**level for level in range(1, 9)]  # cells per unit of log-odds
+CUTS = 300
+CROWDED_SHARE = 0.01
+
+
+def cuts_for(n_bins: int) -> int:
+    """A number of equal cuts that includes the edges of `n_bins` equal-width bins."""
+    return n_bins * -(-CUTS // n_bins)
+
+
+def uniform_bin(probability: Any, n_bins: int) -> Any:
+    """The right-closed, equal-width bin of a probability, once rounded down.
+
+    The factor is a hair short of `n_bins`, so an edge, however rounded, joins the bin below it.
+    """
+    return probability * (n_bins * (1 - 2.0**-48))
+
+
+def position(score: Any, scale: str, ops: Ops = ARRAY_OPS) -> Any:
+    """The axis along which cells are even: log-odds, or a signed logarithm of unbounded scores."""
+    if is_probability(scale):
+        return ops.logit(score)
+    size = ops.abs(score)
+    return ops.log(size * 0.25 + 1.0) * 4.0 * score / (size + 1e-300)
+
+
+def cell_parts(
+    score: Any, scale: str, cuts: int, resolution: float = RESOLUTIONS[0], ops: Ops = ARRAY_OPS
+) -> list[Any]:
+    """Round each part down and add them up to number a score's cell. Both rise with the score."""
+    parts = [position(score, scale, ops) * resolution]
+    if scale != "margin":
+        parts.append(uniform_bin(to_probability(score, scale, ops), cuts))
+    return parts
+
+
+def cell_number(score: Floats, scale: str, cuts: int, resolution: float = RESOLUTIONS[0]) -> Floats:
+    """Each score's cell."""
+    number, *others = (np.floor(p, out=p) for p in cell_parts(score, scale, cuts, resolution))
+    for part in others:
+        number += part
+    return number
+
+
+def is_crowded(low: Floats, high: Floats, weight: Floats) -> Mask:
+    """Cells that mix scores and hold enough of the weight for that to matter."""
+    return (low < high) & (weight > CROWDED_SHARE * weight.sum())
+
+
+def grid_starts(low: Floats, high: Floats, weight: Floats, scale: str, cuts: int) -> Integers:
+    """Where each grid cell begins among sorted, finer cells."""
+    begins = np.ones(len(low), dtype=np.bool_)
+    begins[1:] = np.diff(cell_number(low, scale, cuts)) != 0
+    for resolution in RESOLUTIONS[1:]:
+        starts = np.flatnonzero(begins)
+        sizes = np.diff(starts, append=len(low))
+        crowded = is_crowded(low[starts], high[starts + sizes - 1], np.add.reduceat(weight, starts))
+        inside = np.flatnonzero(np.repeat(crowded & (sizes > 1), sizes))
+        if not len(inside):
+            break
+        begins[inside[1:]] |= np.diff(cell_number(low[inside], scale, cuts, resolution)) != 0
+    return np.flatnonzero(begins)

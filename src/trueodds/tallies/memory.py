@@ -1,0 +1,73 @@
+"""Grid tallies of rows in memory, in one pass and without sorting."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from trueodds.base.blocks import over_blocks, slices
+from trueodds.base.types import Floats
+from trueodds.inputs.arrays import extremes
+from trueodds.inputs.labels import DRAW
+from trueodds.inputs.rows import Rows
+from trueodds.tallies.exact import exact_tally, scan_exact, weight_terms
+from trueodds.tallies.grid import CUTS, cell_number, is_crowded
+from trueodds.tallies.losses import row_terms
+from trueodds.tallies.tally import Tally, combine, on_grid, stacked
+
+# Up to here an exact tally is about as quick to make and to read as the grid.
+EXACT_ROWS = 50_000
+_SPAN_ROWS = 2**20
+
+
+def tally_rows(rows: Rows, cuts: int = CUTS, losses: bool = True) -> Tally:
+    """An exact tally of few rows, and the grid tally of many."""
+    return exact_tally(rows) if len(rows) <= EXACT_ROWS else grid_tally(rows, cuts, losses)
+
+
+def grid_tally(rows: Rows, cuts: int = CUTS, losses: bool = True) -> Tally:
+    """The grid tally. Fits do not need the sums of `losses`, which take half the time."""
+    keep: Sequence[str] | None = None if losses else ("score",)
+    if len(rows) <= EXACT_ROWS:
+        return on_grid(exact_tally(rows), cuts, keep)
+    spans = over_blocks(lambda part: _tally_span(rows[part], cuts, losses), len(rows), _SPAN_ROWS)
+    tally = combine(spans)
+    crowded = is_crowded(tally.low, tally.high, tally.weight)
+    if not crowded.any():
+        return tally
+    low, high = tally.low[crowded], tally.high[crowded]
+    edges = np.column_stack([low, np.nextafter(high, np.inf)]).ravel()
+    inside = over_blocks(lambda p: edges.searchsorted(rows.scores[p], "right") & 1 > 0, len(rows))
+    finer = scan_exact(rows[np.concatenate(inside)], lambda part: on_grid(part, cuts, keep))
+    return combine([tally.select(~crowded), stacked(finer)])
+
+
+def _tally_span(rows: Rows, cuts: int, losses: bool) -> Tally:
+    first, last = cell_number(np.array(extremes(rows.scores)), rows.scale, cuts)
+    n_cells = int(last - first) + 1
+    n_outcomes = max(int(rows.outcomes.max()) + 1, DRAW)
+    low, high = np.full(n_cells, np.inf), np.full(n_cells, -np.inf)
+    sums: dict[str, Floats] = {}
+    for part in slices(len(rows)):
+        block = rows[part]
+        number = cell_number(block.scores, rows.scale, cuts)
+        number -= first
+        cell = number.astype(np.intp)
+        np.minimum.at(low, cell, block.scores)
+        np.maximum.at(high, cell, block.scores)
+        cell *= n_outcomes
+        cell += block.outcomes
+        for name, term in _terms(block, losses).items():
+            if name not in sums:
+                sums[name] = np.zeros(n_cells * n_outcomes)
+            np.add.at(sums[name], cell, 1.0 if term is None else term)
+    sums = {name: flat.reshape(n_cells, n_outcomes).T for name, flat in sums.items()}
+    tally = Tally(low, high, sums, rows.scale, rows.pos_label).select(low <= high)
+    return replace(tally, cuts=cuts)
+
+
+def _terms(rows: Rows, losses: bool) -> dict[str, Floats | None]:
+    terms = {"score": rows.scores}
+    if losses:
+        terms = row_terms(rows.outcome_values, rows.scores, rows.scale)
+    return weight_terms(rows) | {name: rows.weighted(term) for name, term in terms.items()}
