@@ -1,0 +1,1 @@
+"""Maps as SQL, ONNX and data frame expressions."""

@@ -1,0 +1,40 @@
+"""The binary methods by name, and the tally that each needs."""
+
+from collections.abc import Callable
+
+from trueodds.fits.auto import fit_auto
+from trueodds.fits.isotonic import fit_isotonic
+from trueodds.fits.parametric import fit_beta, fit_logistic_map, fit_sigmoid, fit_temperature
+from trueodds.fits.venn_abers import fit_venn_abers
+from trueodds.inputs.rows import Rows
+from trueodds.maps.shapes import Grouped, Map
+from trueodds.stats.ranking import isotonic_blocks_of_rows
+from trueodds.tallies.exact import exact_tally
+from trueodds.tallies.memory import tally_rows
+from trueodds.tallies.tally import Tally
+
+METHODS: dict[str, Callable[[Tally], Map]] = {
+    "auto": fit_auto,
+    "sigmoid": fit_sigmoid,
+    "logistic": fit_logistic_map,
+    "temperature": fit_temperature,
+    "beta": fit_beta,
+    "isotonic": fit_isotonic,
+    "venn_abers": fit_venn_abers,
+}
+
+
+def tally_for(method: str, rows: Rows) -> Tally:
+    """The smallest tally of the rows that gives `method` its full accuracy."""
+    if method == "isotonic":
+        return isotonic_blocks_of_rows(rows)
+    return exact_tally(rows) if method == "venn_abers" else tally_rows(rows, losses=False)
+
+
+def fit_binary(method: str, tally: Tally, bounded: bool = True) -> Map:
+    """The map of `method`. Each of the tally's groups adjusts it as far as its evidence goes."""
+    pooled = fit_isotonic(tally, bounded) if method == "isotonic" else METHODS[method](tally)
+    if not tally.groups:
+        return pooled
+    adjustments = (fit_auto(group.mapped(pooled.predict)) for group in tally.groups.values())
+    return Grouped(pooled, tuple(tally.groups), tuple(adjustments))

@@ -1,0 +1,1 @@
+"""Fitted maps: immutable data with one formula each. Predicting needs NumPy alone."""

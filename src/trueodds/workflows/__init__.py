@@ -1,0 +1,1 @@
+"""The public verbs, from the input gate to a result."""

@@ -1,0 +1,5 @@
+"""`tally`: reduce a frame or a file to cells, where it lives."""
+
+
+def tally() -> None:
+    raise NotImplementedError
