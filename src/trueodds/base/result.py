@@ -65,6 +65,9 @@ class Result:
     def __str__(self) -> str:
         return _present("render").text(self)
 
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {_present('render').headline(self)}>"
+
 
 def _present(module: str) -> Any:
     return import_module(f"trueodds.present.{module}")

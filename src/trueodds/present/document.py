@@ -13,10 +13,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Table:
-    """Formatted cells. The first column names the row; the others align right."""
+    """Formatted cells. The first column names the row; the others align right.
+
+    Put the rows that matter first: a long table is cut, sooner in a terminal than on a page.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+
+    def head(self, most: int) -> tuple[Sequence[Sequence[str]], str]:
+        """The first rows, and a sentence on the rest if there are any."""
+        rest = f"The first {most:,} of {len(self.rows):,}; the JSON form has them all."
+        return self.rows[:most], rest if len(self.rows) > most else ""
 
 
 @dataclass(frozen=True)
@@ -25,13 +33,14 @@ class Picture:
 
     draw: Callable[["Axes"], object]
     caption: str
+    size: tuple[float, float] = (5.6, 4.2)  # inches; wider is hard to read on a phone
 
 
 @dataclass(frozen=True)
 class Section:
     title: str
     blocks: Sequence[str | Table | Picture]  # a string is a paragraph
-    page_only: bool = False  # too much detail for a terminal
+    page_only: bool = False  # left out of a terminal, folded in a notebook
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,43 @@
+"""The look that all plots share. It is set on each Axes, never in matplotlib's global settings."""
+
+from typing import TYPE_CHECKING, Any
+
+from trueodds.present.formats import name
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
+BLUE, RED, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+)
+GREY = "#777777"
+MARKERS = ("o", "s", "^", "D", "v", "P", "X")  # a second cue, for print in black and white
+REFERENCE: dict[str, Any] = {"color": GREY, "linestyle": (0, (4, 3)), "linewidth": 1, "zorder": 1}
+BAND: dict[str, Any] = {"alpha": 0.18, "linewidth": 0}
+
+
+def series(index: int) -> dict[str, Any]:
+    """The colour and marker of a plot's nth series."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
+def label(value: object, most: int = 32) -> str:
+    """A user's name, safe for a title, tick or legend."""
+    text = name(value, most).replace("$", r"\$")  # two dollars would start a formula
+    # Legends drop labels that start with an underscore; a zero-width space hides it from them.
+    return "\u200b" + text if text.startswith("_") else text
+
+
+def finish(ax: "Axes", xlabel: str, ylabel: str, *, legend: Any = "best") -> None:
+    """Name the axes, lighten the frame, and put a legend at `legend` if anything has a label."""
+    ax.set(xlabel=xlabel, ylabel=ylabel, axisbelow=True)
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.grid(color=GREY, alpha=0.15, linewidth=0.6)
+    if legend and ax.get_legend_handles_labels()[0]:
+        ax.legend(loc=legend, frameon=False, fontsize="small")
