@@ -27,6 +27,11 @@ class Weighted:
         return self.weights * self.counts
 
     @property
+    def n_rows(self) -> int:
+        """The number of rows, repeats included."""
+        return len(self) if self.counts is None else round(self.counts.sum())
+
+    @property
     def total(self) -> float:
         """The mass of all the rows."""
         return len(self) if (mass := self.mass) is None else float(mass.sum())

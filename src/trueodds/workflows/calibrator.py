@@ -14,6 +14,7 @@ from trueodds.base.types import AnyArray, Column, Floats
 from trueodds.inputs.arrays import extremes, to_array, to_column
 from trueodds.inputs.keys import key_text
 from trueodds.inputs.matrix import ClassRows, read_matrix
+from trueodds.inputs.rows import Rows
 from trueodds.inputs.scores import HELD, Scale, is_multiclass, is_probability, read_scores
 from trueodds.maps.multiclass import MulticlassMap
 from trueodds.maps.shapes import Grouped, Map, VennAbers
@@ -116,10 +117,14 @@ class Calibrator:
         classes : array of shape (K,), optional
             Multiclass: each column's label. By default 0 to K - 1, or the labels sorted.
         """
-        from trueodds.fits.binary import tally_for
-
         options = {"sample_weight": sample_weight, "counts": counts, "classes": classes}
         rows = read_source(y, scores, pos_label=pos_label, scale=self.scale, **options)
+        return self.fit_checked(rows, by)
+
+    def fit_checked(self, rows: Tally | Rows | ClassRows, by: Column = None) -> Self:
+        """`fit`, for workflows whose rows have been through the input gate."""
+        from trueodds.fits.binary import tally_for
+
         if isinstance(rows, Tally):
             refuse_beside_tally(by=by)
             self._fitted = self._fit_tally(rows)

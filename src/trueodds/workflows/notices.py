@@ -35,8 +35,7 @@ class Fingerprint:
         if isinstance(rows, ClassRows):
             own = rows.scores[np.arange(len(rows.labels)), rows.labels].astype(np.float64)
             own = own.clip(-1e9, 1e9)
-            n_rows = len(own) if rows.counts is None else round(rows.counts.sum())
-            return cls(n_rows, (float(own.mean()), float(own.std())))
+            return cls(rows.n_rows, (float(own.mean()), float(own.std())))
         negative, positive = (
             float(score.sum() / (weight.sum() or 1))
             for score, weight in zip(rows.sides("score"), rows.sides())
