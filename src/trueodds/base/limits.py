@@ -7,6 +7,7 @@ MAX_GROUPS = 10_000
 MAX_FOLDS = 100
 MAX_PERIODS = 10_000
 MAX_CLASSES = 1_000_000
+MAX_ENGINE_CELLS = 30_000_000
 MAX_SAVED_BYTES = 64 * 2**20
 MAX_SAVED_DEPTH = 32
 # Squares and sums of larger margins or weights would overflow.

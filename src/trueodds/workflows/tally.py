@@ -1,5 +1,80 @@
 """`tally`: reduce a frame or a file to cells, where it lives."""
 
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, cast
 
-def tally() -> None:
-    raise NotImplementedError
+import narwhals as nw
+
+from trueodds.base.errors import InputError, check_choice
+from trueodds.base.limits import MAX_BINS, check_count
+from trueodds.inputs.frames import fetch, read_frame
+from trueodds.inputs.rows import read_rows
+from trueodds.inputs.scores import SCALES, Scale
+from trueodds.tallies.columns import Columns
+from trueodds.tallies.engines import engine_tally
+from trueodds.tallies.grid import cuts_for
+from trueodds.tallies.memory import grid_tally
+from trueodds.tallies.tally import Tally
+
+
+def tally(
+    frame: Any,
+    score: str = "score",
+    label: str = "label",
+    *,
+    sample_weight: str | None = None,
+    counts: str | None = None,
+    by: str | None = None,
+    n_bins: int = 10,
+    pos_label: object = None,
+    scale: str = "probability",
+) -> Tally:
+    """Reduce binary rows to a few thousand cells of sums, inside the engine that holds them.
+
+    `audit`, `Calibrator.fit`, `compare` and `Monitor.update` take the result in place of rows,
+    and tallies of separate shards merge with `+`. Binned ECE, the Brier score and log loss stay
+    exact. Figures that need the order of rows within a cell, such as AUC, become approximate.
+
+    Parameters
+    ----------
+    frame : pandas, Polars, Arrow, DuckDB, Dask or Spark frame, or a path
+        A path names a file, a glob or a partitioned folder. A lazy frame is read more than
+        once, so it must give the same rows each time.
+    score, label : str
+        Column names. Rows where either is null or NaN are left out, and counted in `n_missing`.
+    sample_weight, counts : str, optional
+        The columns of sampling weights, and of how many times each row occurred.
+    by : str, optional
+        A column of subgroups, periods or folds. Each gets a tally in `groups`.
+    n_bins : int
+        The equal-width bins that must come out exact. The default serves any divisor of 300.
+    pos_label : optional
+        The label that the scores refer to, where its spelling does not tell.
+    scale : {"probability", "percent", "logit", "margin"}
+
+    Examples
+    --------
+    >>> import duckdb
+    >>> tally(duckdb.sql("FROM (VALUES (0.2, 0), (0.2, 1), (0.9, 1)) rows(score, label)"))
+    Tally(3 rows, 2 cells, scale='probability')
+    """
+    check_choice("scale", scale, SCALES)
+    cuts = cuts_for(check_count("n_bins", n_bins, 1, MAX_BINS))
+    options = {"sample_weight": sample_weight, "counts": counts, "by": by}
+    names = {"score": score, "label": label} | {k: v for k, v in options.items() if v is not None}
+    columns = Columns.of(read_frame(frame, names.items()), names, cast(Scale, scale), pos_label)
+    if isinstance(columns.frame, nw.DataFrame):
+        with suppress(InputError):  # the engine's path words each error, alike for all frames
+            return _in_memory(columns, columns.frame, cuts)
+    return engine_tally(columns, cuts)
+
+
+def _in_memory(columns: Columns, frame: nw.DataFrame[Any], cuts: int) -> Tally:
+    complete = frame.drop_nulls(["score", "label"])
+    arrays = fetch(complete)
+    label, score, weights, counts = map(arrays.get, ("label", "score", "sample_weight", "counts"))
+    rows = read_rows(label, score, weights, counts, columns.pos_label, columns.scale)
+    parts = rows.split(arrays["by"]) if "by" in arrays else {}
+    groups = {name: grid_tally(part, cuts) for name, part in parts.items()}
+    return replace(grid_tally(rows, cuts), groups=groups, n_missing=len(frame) - len(complete))

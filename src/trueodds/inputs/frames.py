@@ -1,0 +1,69 @@
+"""The gate for data frames of any engine, through Narwhals.
+
+Null and NaN both mean missing, on every engine, because pandas cannot tell them apart.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from trueodds.base.errors import InputError, check_choice
+from trueodds.base.types import AnyArray
+
+Frame = nw.DataFrame[Any] | nw.LazyFrame[Any]
+
+
+def read_frame(native: Any, columns: Iterable[tuple[str, str | None]]) -> Frame:
+    """A user's frame, which must have the column that each option names."""
+    frame = nw.from_native(native, pass_through=True)
+    if not isinstance(frame, nw.DataFrame | nw.LazyFrame):
+        raise InputError(
+            "frame must be a pandas, Polars, Arrow, DuckDB, Dask or Spark frame, not a "
+            f"{type(native).__name__}. Arrays go straight to audit(), fit() or predict()."
+        )
+    present = [name for name in frame.collect_schema() if isinstance(name, str)]
+    for option, column in columns:
+        if column is not None and not isinstance(column, str):
+            raise InputError(f"{option} must be a column's name, not a {type(column).__name__}.")
+        if column is not None:
+            check_choice(f"The {option} column", column, present)
+    return frame
+
+
+def number_column(frame: Frame, name: str) -> nw.Expr:
+    """A column as float64, with null for NaN."""
+    dtype = frame.collect_schema()[name]
+    untyped = dtype in (nw.Object, nw.Categorical, nw.Unknown) and frame.implementation.is_pandas()
+    if not (dtype.is_numeric() or dtype == nw.Boolean or untyped):
+        raise InputError(f"Column {name!r} must hold numbers, but holds {dtype}. Convert it first.")
+    return nw.col(name).cast(nw.Float64).fill_nan(None)
+
+
+def key_column(frame: Frame, name: str) -> nw.Expr:
+    """A column of labels or group names, with null for NaN."""
+    dtype = frame.collect_schema()[name]
+    if dtype.is_nested():
+        raise InputError(f"Column {name!r} must hold one plain value a row, but holds {dtype}.")
+    if dtype == nw.Decimal:  # engines spell 1.50 in several ways
+        return nw.col(name).cast(nw.Float64)
+    return nw.col(name).fill_nan(None) if dtype.is_float() else nw.col(name)
+
+
+def fetch(frame: Frame) -> dict[str, AnyArray]:
+    """Run the frame's query. Missing values come back as None, NaN or NaT."""
+    if frame.implementation.is_duckdb():  # Narwhals would need Arrow installed
+        return {name: _unmasked(c) for name, c in frame.to_native().fetchnumpy().items()}
+    if isinstance(frame, nw.LazyFrame):
+        polars = frame.implementation.is_polars()
+        frame = frame.collect(engine="streaming") if polars else frame.collect()
+    return {column.name: column.to_numpy() for column in frame.iter_columns()}
+
+
+def _unmasked(column: AnyArray) -> AnyArray:
+    if not np.ma.is_masked(column):
+        return np.asarray(column)
+    gaps: dict[str, Any] = dict.fromkeys("iuf", np.nan) | {"M": np.datetime64("NaT", "s")}
+    gap: Any = gaps.get(column.dtype.kind)
+    return np.where(np.ma.getmaskarray(column), gap, np.asarray(column))

@@ -1,0 +1,93 @@
+"""The columns that a tally reads from a frame, and the rules that their rows must keep."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import narwhals as nw
+
+from trueodds.base.errors import InputError
+from trueodds.base.limits import MAX_GROUPS, MAX_MAGNITUDE
+from trueodds.inputs.frames import Frame, fetch, key_column, number_column
+from trueodds.inputs.keys import MISSING_KEY, factorize
+from trueodds.inputs.labels import interpret_labels
+from trueodds.inputs.scores import ACCEPTED, DIVISOR, Scale, range_rule
+
+_FIRST_ROWS = 2 * MAX_GROUPS
+_MOST_SPELLINGS = 50
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A frame of score, label and perhaps sample_weight, counts and by, under those names."""
+
+    frame: Frame
+    names: dict[str, str]  # the user's name for each
+    scale: Scale
+    pos_label: object
+
+    @classmethod
+    def of(cls, frame: Frame, names: dict[str, str], scale: Scale, pos_label: object) -> "Columns":
+        """Select the columns, and drop the rows of zero weight or count."""
+        frame = frame.select(
+            (key_column if role in ("label", "by") else number_column)(frame, name).alias(role)
+            for role, name in names.items()
+        )
+        for role in names.keys() & {"sample_weight", "counts"}:
+            frame = frame.filter(nw.col(role).is_null() | (nw.col(role) != 0))
+        return cls(frame, names, scale, pos_label)
+
+    def optional(self, role: str) -> nw.Expr | None:
+        return nw.col(role) if role in self.names else None
+
+    def interpret(self, labels: list[str]) -> tuple[list[int], str]:
+        """`interpret_labels`, with a message that ignores the engine's order of rows."""
+        return interpret_labels(labels, self.pos_label, f"Column {self.names['label']!r}")
+
+    def screen(self) -> int:
+        """The number of groups. Refuses keys that would bring back a cell for every row."""
+        first = fetch(self.frame.select(*self.names.keys() & {"label", "by"}).head(_FIRST_ROWS))
+        labels = [label for label in factorize(first["label"])[0] if label != MISSING_KEY]
+        if len(labels) > _MOST_SPELLINGS:
+            self.interpret(labels)
+        if "by" not in self.names:
+            return 1
+        n_groups = len(factorize(first["by"])[0])
+        if n_groups <= MAX_GROUPS:
+            n_groups = len(fetch(self.frame.select("by").unique().head(MAX_GROUPS + 1))["by"])
+        if n_groups > MAX_GROUPS:
+            raise InputError(
+                f"The limit is {MAX_GROUPS:,} groups, but column {self.names['by']!r} holds more. "
+                "Is it an identifier? Group by a coarser column."
+            )
+        return n_groups
+
+    def faults(self) -> Iterator[tuple[str, nw.Expr, str, str]]:
+        """For each rule: its column, the rows that break it, its wording and the fix."""
+        score = nw.col("score") / DIVISOR[self.scale]
+        if self.scale != "logit":
+            yield "score", ~score.is_between(*ACCEPTED[self.scale]) & ~score.is_null(), "", ""
+        present = ~score.is_null() & ~nw.col("label").is_null()
+        for role in ("sample_weight", "counts"):
+            if (column := self.optional(role)) is not None:
+                bad = column.is_null() | ~column.is_between(0.0, MAX_MAGNITUDE)
+                yield role, bad & present, f"be from 0 to {MAX_MAGNITUDE:g}", "Mend those rows."
+        if (counts := self.optional("counts")) is not None:
+            whole = counts.clip(0.0, 2.0**53)  # Spark's floor is an integer
+            fix = "For sampling weights use sample_weight."
+            yield "counts", (whole != whole.floor()) & present, "be whole numbers", fix
+
+    def refuse_faults(self) -> None:
+        """Raise for the first rule that rows break. An engine has no row numbers to give."""
+        for role, bad, rule, fix in self.faults():
+            value = nw.col(role)
+            ends = {"least": value.min(), "greatest": value.max()}
+            found = fetch(self.frame.filter(bad).select(rows=nw.len(), **ends))
+            if rows := int(found["rows"][0]):
+                least, greatest = (found[end].astype(float)[0] for end in ends)
+                if role == "score":
+                    rule, fix = range_rule(self.scale, least, greatest)
+                values = f"from {least:g} to {greatest:g}" if least == least else "missing"
+                raise InputError(
+                    f"Column {self.names[role]!r} must {rule}, but {rows:,} values break that "
+                    f"rule ({values}). {fix}"
+                )
