@@ -1,10 +1,13 @@
 """The gate for multiclass rows: an (n, K) matrix of scores, and a class for each row."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self, cast
+from functools import cached_property
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 
+from trueodds.base.blocks import over_blocks
 from trueodds.base.errors import InputError, check_choice, listing
 from trueodds.base.limits import MAX_CLASSES, check_limit
 from trueodds.base.types import AnyArray, Column, Floats, Integers, Mask
@@ -20,6 +23,11 @@ from trueodds.inputs.scores import (
     range_rule,
 )
 from trueodds.inputs.weights import Weighted, read_weights
+
+_BLOCK_VALUES = 2**18
+# NumPy is slow along rows shorter than this, unless each column is contiguous.
+_SHORT_ROW = 64
+_TELLING_ROWS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +49,32 @@ class ClassRows(Weighted):
             self, scores=scores, labels=labels, weights=weights, counts=counts, kept=None
         )
 
+    @cached_property
+    def effective_mass(self) -> Floats:
+        """Each row's mass, scaled so that the sum is the effective number of rows (Kish)."""
+        if self.weights is None:
+            return np.ones(len(self)) if self.counts is None else self.counts
+        weights = self.weights / self.weights.max()
+        mass = weights if self.counts is None else weights * self.counts
+        return mass * (mass.sum() / (mass @ weights))
+
+
+def block_rows(matrix: AnyArray) -> int:
+    """How many of the matrix's rows make a block that stays in the cache."""
+    return max(_BLOCK_VALUES // matrix.shape[1], 1)
+
+
+def widened(block: AnyArray, least: type[np.floating[Any]] = np.float32) -> AnyArray:
+    """A block in floats at least as wide as `least`, laid out for fast sums along its rows."""
+    order: Literal["F", "C"] = "F" if block.shape[1] < _SHORT_ROW else "C"
+    return np.asarray(block, np.promote_types(block.dtype, least), order=order)
+
+
+def per_row(work: Callable[[AnyArray], AnyArray], matrix: AnyArray) -> AnyArray:
+    """The rows that `work` makes of each widened block, joined."""
+    parts = over_blocks(lambda rows: work(widened(matrix[rows])), len(matrix), block_rows(matrix))
+    return np.concatenate(parts)
+
 
 def read_matrix(values: Column, scale: str) -> AnyArray:
     """Checked (n, K) scores."""
@@ -49,15 +83,37 @@ def read_matrix(values: Column, scale: str) -> AnyArray:
     if matrix.ndim != 2:
         raise InputError(f"scores must have one column per class, but have shape {matrix.shape}.")
     check_limit("classes", matrix.shape[1], MAX_CLASSES, "Is the matrix transposed?")
-    refuse_where(np.isnan(matrix), matrix, "scores", "not be NaN", DROP_OR_FILL)
-    if not is_probability(scale) or not len(matrix):
+    if not len(matrix):
         return matrix
+    if is_probability(scale):
+        return _read_probabilities(matrix, scale)
+    # One pass finds all three faults: a row's greatest logit is NaN, inf or -inf.
+    tops = per_row(lambda block: block.max(axis=1), matrix)
+    if not np.isfinite(tops).all():
+        refuse_where(np.isnan(matrix), matrix, "scores", "not be NaN", DROP_OR_FILL)
+        fix = "If they overflowed in float16, compute them in float32."
+        refuse_where(matrix == np.inf, matrix, "scores", "not be +inf", fix)
+        refuse_where(tops == -np.inf, tops, "Rows", "have a score above -inf", DROP_OR_FILL)
+    return matrix
+
+
+def _read_probabilities(matrix: AnyArray, scale: str) -> AnyArray:
     held = matrix / DIVISOR[scale] if scale == "percent" else matrix
-    outside = (held < ACCEPTED[scale][0]) | (held > ACCEPTED[scale][1])
-    refuse_where(outside, matrix, "scores", *range_rule(scale, matrix.min(), matrix.max()))
-    totals = held.sum(axis=1, dtype=np.float64)
-    off = np.abs(totals - 1) > ROW_SUM_ROUNDING
-    refuse_where(off, totals, "The row sums of scores", "be 1", "For logits pass scale='logit'.")
+    low, high = ACCEPTED[scale]
+
+    def totals_in_range(block: AnyArray) -> AnyArray:
+        in_range = low <= block.min() and block.max() <= high
+        return block.sum(axis=1) if in_range else np.full(len(block), np.nan)
+
+    totals = per_row(totals_in_range, held)
+    if np.isnan(totals).any():
+        refuse_where(np.isnan(matrix), matrix, "scores", "not be NaN", DROP_OR_FILL)
+        outside = (held < np.float64(low)) | (held > np.float64(high))
+        refuse_where(outside, matrix, "scores", *range_rule(scale, matrix.min(), matrix.max()))
+    off = ~(np.abs(totals - 1) <= ROW_SUM_ROUNDING)
+    fix = "For logits pass scale='logit'; for independent scores, scale='margin'."
+    rule = f"be {DIVISOR[scale]:g}"
+    refuse_where(off, totals * DIVISOR[scale], "The row sums of scores", rule, fix)
     return held
 
 
@@ -94,4 +150,30 @@ def _read_classes(
             f"labels must name the {n_classes:,} score columns, but hold {listing(found)}. "
             f"Number them 0 to {n_classes - 1}, or pass each column's label as classes."
         )
-    return np.array([column_of[name] for name in found]).take(codes), tuple(names)
+    columns = np.array([column_of[name] for name in found]).take(codes)
+    if classes is None:
+        _check_guessed_order(columns, matrix, names)
+    return columns, tuple(names)
+
+
+def _check_guessed_order(labels: Integers, matrix: AnyArray, names: Sequence[str]) -> None:
+    """Refuse the sorted order if the scores plainly follow another.
+
+    The sign is a column that tops most rows of another label, and few of its own.
+    """
+    n_classes = len(names)
+    predicted = per_row(lambda block: block.argmax(axis=1), matrix)
+    pairs, counts = np.unique(predicted * n_classes + labels, return_counts=True)
+    column, label = np.divmod(pairs, n_classes)
+    present = np.bincount(labels)
+    recall = np.bincount(labels, weights=predicted == labels) / present
+    taken = counts / present[label]
+    enough = np.minimum(present[label], present[column]) >= _TELLING_ROWS
+    swapped = enough & (taken > 0.5) & (recall[column] < taken / 4)
+    if swapped.any():
+        first = swapped.argmax()
+        raise InputError(
+            f"The score columns are taken to follow the sorted labels ({listing(names)}), but "
+            f"column {column[first]} predicts {names[label[first]]!r}, not "
+            f"{names[column[first]]!r}. Pass each column's label as classes."
+        )

@@ -4,7 +4,7 @@ import numpy as np
 
 from trueodds.base.blocks import over_blocks
 from trueodds.base.types import AnyArray, Floats
-from trueodds.inputs.matrix import ClassRows
+from trueodds.inputs.matrix import ClassRows, block_rows, widened
 from trueodds.inputs.rows import Rows
 from trueodds.inputs.scores import is_probability, require_probabilities
 
@@ -12,12 +12,11 @@ from trueodds.inputs.scores import is_probability, require_probabilities
 def stated_probabilities(scores: AnyArray, scale: str) -> Floats:
     """The probabilities that a block of held scores states."""
     require_probabilities(scale)
-    block = scores.astype(np.float64)
+    block = widened(scores, np.float64)
     if is_probability(scale):
-        return block.clip(0, 1, out=block)
-    block -= block.max(axis=1, keepdims=True)
-    np.exp(block, out=block)
-    return np.divide(block, block.sum(axis=1, keepdims=True), out=block)
+        return block.clip(0, 1)
+    odds = np.exp(block - block.max(axis=1, keepdims=True))
+    return np.divide(odds, odds.sum(axis=1, keepdims=True), out=odds)
 
 
 def row_losses(rows: ClassRows) -> dict[str, Floats]:
@@ -29,7 +28,7 @@ def row_losses(rows: ClassRows) -> dict[str, Floats]:
         with np.errstate(divide="ignore"):
             return np.stack([np.einsum("ij,ij->i", p, p) - 2 * own + 1, -np.log(own)])
 
-    squared_error, log_loss = np.hstack(over_blocks(losses, len(rows), _block_rows(rows)))
+    squared_error, log_loss = np.hstack(over_blocks(losses, len(rows), block_rows(rows.scores)))
     return {"squared_error": squared_error, "log_loss": log_loss}
 
 
@@ -40,12 +39,8 @@ def top_label(rows: ClassRows) -> Rows:
         p = stated_probabilities(rows.scores[part], rows.scale)
         return np.stack([p.max(axis=1), p.argmax(axis=1) == rows.labels[part]])
 
-    confidence, right = np.hstack(over_blocks(top, len(rows), _block_rows(rows)))
+    confidence, right = np.hstack(over_blocks(top, len(rows), block_rows(rows.scores)))
     return Rows(
         confidence, right.astype(np.uint8), rows.weights, rows.counts, "probability",
         "top label is right", rows.kept,
     )  # fmt: skip
-
-
-def _block_rows(rows: ClassRows) -> int:
-    return max(2**17 // rows.scores.shape[1], 1)

@@ -1,0 +1,115 @@
+"""Fit a softmax model under several Gaussian priors, and average the fits by their evidence."""
+
+from collections.abc import Iterable
+from typing import Protocol
+
+import numpy as np
+
+from trueodds.base.types import AnyArray, Floats, Integers
+
+# Weights follow this power of the evidence: a flatter average than Bayes' did better held out.
+_EVIDENCE_POWER = 0.25
+# Wider priors are not tried once the log evidence has fallen this far below its best.
+_HOPELESS = 12.0
+_CLOSE_ENOUGH = 0.05  # in nats, over all rows
+_ROUNDING = 1e-6  # of sums in float32
+_STEPS_PER_CURVATURE = 12
+
+
+class Model(Protocol):
+    """A log loss over parameters of shape (blocks, size); all zeros leaves the scores alone."""
+
+    shape: tuple[int, int]
+    # How much of each block's freedom is its own. Raising one class is nearly the same as lowering
+    # its rival, so per-class blocks count what they fit twice.
+    independence: float
+
+    def loss(self, parameters: Floats) -> tuple[float, Floats]:
+        """The loss, summed over effective rows, and its gradient."""
+
+    def curvature(self, parameters: Floats) -> Floats:
+        """The Fisher information within each block: shape (blocks, size, size)."""
+
+
+def cross_entropy(logits: AnyArray, labels: Integers | int, mass: Floats) -> tuple[float, AnyArray]:
+    """The summed log loss of a block, and its gradient in the logits, which it overwrites."""
+    at_label = np.arange(len(logits)), labels
+    logits -= logits.max(axis=1, keepdims=True)
+    own = logits[at_label]
+    total = np.exp(logits, out=logits).sum(axis=1)
+    logits *= (mass / total).astype(logits.dtype)[:, None]
+    logits[at_label] -= mass
+    return float(mass @ (np.log(total) - own)), logits
+
+
+def average_over_priors(
+    model: Model, covariances: Iterable[Floats], nested: bool = False
+) -> tuple[Floats, float]:
+    """The average of the fits, with "change nothing" among them, and the log of their weight.
+
+    Each prior has mean zero and one covariance for all blocks. `nested` says that each is a wider
+    copy of the last. The evidence is Laplace's approximation.
+    """
+    fit = np.zeros(model.shape)
+    loss, gradient = model.loss(fit)
+    curvature = model.curvature(fit)
+    fits, costs = [fit], [loss]
+    for covariance in covariances:
+        precision: AnyArray = np.linalg.inv(covariance)
+        for _ in range(20):
+            start = fit
+            fit, loss, gradient, done = _descend(model, precision, curvature, fit, loss, gradient)
+            if fit is not start:
+                curvature = model.curvature(fit)
+            if done:
+                break
+        share = model.independence
+        log_dets = np.linalg.slogdet(_steadied(curvature) / share + precision)[1]
+        occam = share * np.sum(log_dets - np.linalg.slogdet(precision)[1]) / 2
+        fits.append(fit)
+        costs.append(loss + np.vdot(fit @ precision, fit) / 2 + occam)
+        if nested and costs[-1] > min(costs) + _HOPELESS:
+            break
+    log_weights = _EVIDENCE_POWER * (costs[0] - np.array(costs))
+    log_total = np.logaddexp.reduce(log_weights)
+    return np.tensordot(np.exp(log_weights - log_total), fits, axes=1), float(log_total)
+
+
+def _steadied(curvature: Floats) -> Floats:
+    """Positive definite in spite of rounding, however many rows there are."""
+    return curvature * (1 + 10 * _ROUNDING * np.eye(curvature.shape[-1]))
+
+
+def _descend(
+    model: Model, precision: Floats, curvature: Floats, fit: Floats, loss: float, gradient: Floats
+) -> tuple[Floats, float, Floats, bool]:
+    """A few steps of L-BFGS from the blocks' curvature: the fit, its loss and gradient, if done."""
+    inverse: AnyArray = np.linalg.inv(_steadied(curvature) + precision)
+    history: list[tuple[Floats, Floats]] = []
+    for _ in range(_STEPS_PER_CURVATURE):
+        slope = gradient + fit @ precision
+        step = -_solve(inverse, history, slope)
+        while -np.vdot(slope, step) > _CLOSE_ENOUGH + _ROUNDING * loss:
+            new_loss, new_gradient = model.loss(fit + step)
+            change = new_loss - loss + np.vdot(step @ precision, fit + step / 2)
+            if change < 0.1 * np.vdot(slope, step):
+                break
+            step /= 3
+        else:
+            return fit, loss, gradient, True
+        turn = new_gradient - gradient + step @ precision
+        if np.vdot(step, turn) > 0:
+            history.append((step, turn))
+        fit, loss, gradient = fit + step, new_loss, new_gradient
+    return fit, loss, gradient, False
+
+
+def _solve(inverse: Floats, history: list[tuple[Floats, Floats]], slope: Floats) -> Floats:
+    """The slope times the inverse Hessian, as BFGS would have updated it along `history`."""
+    if not history:
+        return (inverse @ slope[..., None])[..., 0]
+    step, turn = history[-1]
+    bend = np.vdot(step, turn)
+    along = np.vdot(step, slope) / bend
+    rest = _solve(inverse, history[:-1], slope - along * turn)
+    return rest + (along - np.vdot(turn, rest) / bend) * step
