@@ -1,0 +1,115 @@
+"""The axis that a spline is straight on, where it may bend, and the cells it is fitted on."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from trueodds.base.limits import MAX_MAGNITUDE
+from trueodds.base.ops import logit
+from trueodds.base.types import Floats
+from trueodds.inputs.scores import is_probability
+from trueodds.stats.ranking import isotonic_blocks
+from trueodds.tallies.tally import Tally
+
+_REACH = 1.0  # on the axis, no score lies further than this beyond the fitted range
+_OUTSKIRTS = np.array([0.5, 2.0, 8.0])
+_LEAST_SEGMENTS, _MOST_SEGMENTS = 14, 32
+_ROWS_FOR_JUMPS = 300  # of the rarer outcome
+_MOST_JUMPS = 16
+_LEAST_CHI_SQUARED = 9.0
+_CELLS_PER_SEGMENT = 6
+_TIE = 1e-6  # keeps rounding error from deciding a tie
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Log-odds, or standardised margins, within the fitted range; damped beyond it.
+
+    Scores of exactly 0 and 1 lie outside the range, so they land just past all the others.
+    """
+
+    low: float
+    high: float
+    centre: float = 0.0
+    unit: float = 1.0
+
+    @classmethod
+    def of(cls, tally: Tally, rank: Floats) -> Self:
+        # Whatever the other scores are, 0 stays below even odds and 1 above.
+        scores = np.where(tally.certain, 0.0, tally.log_odds)
+        inner = scores[~tally.certain] if not tally.certain.all() else scores
+        low, high = min(scores[0], inner[0]), max(scores[-1], inner[-1])
+        centre, unit = 0.0, 1.0
+        if tally.scale == "margin":
+            lower, centre, upper = np.interp([0.16, 0.5, 0.84], rank, tally.log_odds)
+            unit = max((upper - lower) / 2 or abs(centre) or 1.0, 1 / MAX_MAGNITUDE)
+        return cls(low, high if high > low else low + unit, centre, unit)
+
+    def __call__(self, scores: Floats) -> Floats:
+        inside = scores.clip(self.low, self.high)
+        beyond = (scores - inside) / self.unit
+        return (inside - self.centre) / self.unit + beyond / (1 + np.abs(beyond) / _REACH)
+
+    @property
+    def outskirts(self) -> Floats:
+        """Enough scores beyond the range for straight lines to follow the damping."""
+        steps = self.unit * _OUTSKIRTS
+        return np.concatenate([self.low - steps, self.high + steps])
+
+
+@dataclass(frozen=True, eq=False)
+class Knots:
+    """Each knot's score (in log-odds, for probabilities), position on the axis, and rank."""
+
+    axis: Axis
+    scores: Floats
+    x: Floats
+    rank: Floats
+
+    @classmethod
+    def of(cls, tally: Tally, positives: Floats, negatives: Floats) -> Self:
+        """Knots at even steps of rank, more with more rows, and on both sides of each jump."""
+        # Both outcomes count equally in the ranks, so that a rare one gets its share of knots.
+        share = positives / (positives.sum() + 1) + negatives / (negatives.sum() + 1)
+        rank = (np.cumsum(share) - share / 2) / share.sum()
+        axis = Axis.of(tally, rank)
+        rarer = min(positives.sum(), negatives.sum()) + _TIE
+        segments = int(np.clip(1.5 * np.cbrt(rarer), _LEAST_SEGMENTS, _MOST_SEGMENTS))
+        cells = np.interp(np.linspace(rank[0], rank[-1], segments + 1), rank, np.arange(len(rank)))
+        even = tally.log_odds[np.round(cells + _TIE).astype(np.intp)]
+        jumps = _jumps(tally) if rarer >= _ROWS_FOR_JUMPS else np.zeros(0)
+        scores = np.concatenate([[axis.low, axis.high], even, jumps])
+        x, distinct = np.unique(axis(scores), return_index=True)
+        return cls(axis, scores[distinct], x, np.interp(x, axis(tally.log_odds), rank))
+
+    def places(self, scores: Floats) -> Floats:
+        """Where scores lie, counted in knots. Beyond the ends the end segments go on."""
+        x = self.axis(scores)
+        segment = self.x[1:-1].searchsorted(x)
+        return segment + (x - self.x[segment]) / np.diff(self.x)[segment]
+
+
+def pooled(places: Floats, positives: Floats, negatives: Floats) -> tuple[Floats, Floats, Floats]:
+    """Neighbouring cells joined, a few to a segment: their mean places, positives and rows."""
+    starts = np.flatnonzero(np.diff(np.round(places * _CELLS_PER_SEGMENT + _TIE), prepend=-1))
+    rows = positives + negatives
+    moment, positives, rows = np.add.reduceat([places * rows, positives, rows], starts, axis=1)
+    return moment / rows, positives, rows
+
+
+def _jumps(tally: Tally) -> Floats:
+    """The scores on both sides of each isotonic step that is left once alike blocks are joined."""
+    blocks = isotonic_blocks(tally)
+    positives, negatives = (np.append(0, side.cumsum()) for side in blocks.effective())
+    edges = np.arange(len(blocks) + 1)
+    while len(edges) > 2:
+        hits, misses = np.diff(positives[edges]), np.diff(negatives[edges])
+        angle = np.arctan2(np.sqrt(hits), np.sqrt(misses))  # its variance is 1 / (4 rows)
+        variance = 0.25 / (hits + misses + _TIE)
+        chi_squared = (np.diff(angle) ** 2 / (variance[1:] + variance[:-1])).round(6)
+        if chi_squared.min() > _LEAST_CHI_SQUARED and len(chi_squared) <= _MOST_JUMPS:
+            break
+        edges = np.delete(edges, chi_squared.argmin() + 1)
+    sides = np.concatenate([blocks.high[edges[1:-1] - 1], blocks.low[edges[1:-1]]])
+    return logit(sides) if is_probability(tally.scale) else sides

@@ -1,0 +1,98 @@
+"""Rising splines in log-odds, fitted under several Gaussian priors at once.
+
+A spline's parameters are its level at a pivot and the logarithm of each segment's rise, so
+every value of them is strictly increasing. Places are counted in knots: 2.5 is halfway along
+the third segment. Each array's first axis runs over the priors.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trueodds.base.ops import expit, softplus
+from trueodds.base.types import Floats
+
+_MOST_STEPS = 100
+_LONGEST_STEP = 1.5
+_SETTLED = 0.005  # nats still to gain
+_HOPELESS = 40.0  # nats behind the best fit; such a prior gets no weight, so it need not settle
+
+
+@dataclass(frozen=True, eq=False)
+class Priors:
+    """A Gaussian over the parameters for each prior, and the place of its pivot."""
+
+    mean: Floats
+    covariance: Floats
+    pivot: Floats
+
+    def design(self, places: Floats) -> Floats:
+        """How much of the level and of each rise goes into the log-odds at each place."""
+        design = _climbed(places, self.mean.shape[1] - 1)
+        design = design - _climbed(self.pivot, self.mean.shape[1] - 1)[:, None]
+        design[..., 0] = 1.0
+        return design
+
+
+def _climbed(places: Floats, n_segments: int) -> Floats:
+    """The share of each segment below each place, after one column for the level."""
+    least, most = np.zeros(n_segments + 1), np.ones(n_segments + 1)
+    least[1], most[-1] = -np.inf, np.inf  # the end segments go on
+    return (places[:, None] - np.arange(-1, n_segments)).clip(least, most)
+
+
+def log_odds(design: Floats, parameters: Floats) -> Floats:
+    """Each spline at the places of `design`."""
+    coefficients = np.column_stack([parameters[:, 0], np.exp(parameters[:, 1:])])
+    return _times(design, coefficients)
+
+
+def fit_splines(
+    priors: Priors, places: Floats, positives: Floats, rows: Floats, offset: float
+) -> tuple[Floats, Floats]:
+    """Each prior's most probable parameters, by Gauss-Newton, and its log evidence, by Laplace.
+
+    `offset` is added to the spline's log-odds to give those of the rows.
+    """
+    design = priors.design(places)
+    precision = np.linalg.inv(priors.covariance)
+
+    def loss_at(parameters: Floats) -> Floats:
+        fitted = log_odds(design, parameters) + offset
+        gap: Floats = parameters - priors.mean
+        return softplus(fitted) @ rows - fitted @ positives + _dot(gap, _times(precision, gap)) / 2
+
+    # From wildly wrong scores the gradient saturates, so those start from a gentle slope.
+    gentle = np.minimum(priors.mean, -np.log(priors.mean.shape[1] / 4))
+    gentle[:, 0] = np.log((positives.sum() + 0.5) / ((rows - positives).sum() + 0.5)) - offset
+    parameters = np.where((loss_at(priors.mean) < loss_at(gentle))[:, None], priors.mean, gentle)
+    loss, stride = loss_at(parameters), np.ones(len(parameters))
+    for _ in range(_MOST_STEPS):
+        fitted = expit(log_odds(design, parameters) + offset)
+        jacobian = design.mT.copy()
+        jacobian[:, 1:] *= np.exp(parameters[:, 1:, None])
+        pull = _times(jacobian, rows * fitted - positives)
+        gap: Floats = parameters - priors.mean
+        gradient: Floats = pull + _times(precision, gap)
+        hessian = (jacobian * (rows * fitted * (1 - fitted))[:, None]) @ jacobian.mT + precision
+        # The curvature of exp() steadies a rise that the data push towards zero.
+        steadying = np.maximum(pull, 0)[..., None] * np.eye(pull.shape[1])
+        step: Floats = np.linalg.solve(hessian + steadying, gradient[..., None])[..., 0]
+        gain = _dot(step, gradient) / 2
+        if gain[loss - 10 * gain < loss.min() + _HOPELESS].max() < _SETTLED:
+            break
+        step *= (stride / np.maximum(np.abs(step).max(axis=1) / _LONGEST_STEP, 1))[:, None]
+        tried = loss_at(parameters - step)
+        better = tried < loss
+        parameters[better] -= step[better]
+        loss[better] = tried[better]
+        stride = np.where(better, np.minimum(2 * stride, 1), stride / 4)
+    return parameters, -loss - np.linalg.slogdet(priors.covariance @ hessian)[1] / 2
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def _dot(first: Floats, second: Floats) -> Floats:
+    return (first * second).sum(axis=1)
