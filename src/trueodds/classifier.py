@@ -81,6 +81,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         weights = read_weights(sample_weight, None, len(y))[0]
         labels = _columns_of(y, self.classes_)
         reader = self._reader_ = _Reader.choose(estimator, self.method, self.classes_)
+        held_out: list[tuple[Integers, AnyArray]]
         if isinstance(estimator, FrozenEstimator):
             self.estimators_ = [estimator]
             held_out = [(np.arange(len(y)), reader.scores(estimator, X))]
@@ -100,11 +101,15 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             )
             for rows, scores in (held_out if self.ensemble else [_pooled(held_out)])
         ]
-        for name in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(name, None)
-            if hasattr(self.estimators_[0], name):
-                setattr(self, name, getattr(self.estimators_[0], name))
         return self
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimators_[0].n_features_in_
+
+    @property
+    def feature_names_in_(self) -> AnyArray:
+        return self.estimators_[0].feature_names_in_
 
     def predict_proba(self, X: Any) -> Floats:
         """Calibrated probabilities, with one column for each of `classes_`."""

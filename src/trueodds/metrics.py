@@ -4,6 +4,7 @@ Each takes labels and probabilities of shape (n,), (n, 2) or (n, K), or a Tally 
 keywords `sample_weight`, `counts`, `pos_label` and `scale`, as `trueodds.audit` does.
 """
 
+from collections.abc import Callable
 from typing import TypedDict, Unpack
 
 import numpy as np
@@ -13,7 +14,7 @@ from trueodds.base.errors import InputError
 from trueodds.base.types import Column, Floats
 from trueodds.inputs.matrix import ClassRows
 from trueodds.inputs.rows import Rows
-from trueodds.inputs.scores import HELD, to_probability
+from trueodds.inputs.scores import require_probabilities, to_probability
 from trueodds.stats import bins, classes, ranking
 from trueodds.tallies import losses
 from trueodds.tallies.exact import exact_tally, scan_exact
@@ -22,6 +23,9 @@ from trueodds.tallies.tally import Tally
 from trueodds.workflows.sources import read_source
 
 __all__ = ["brier_score", "expected_calibration_error", "log_loss", "roc_auc"]
+
+_EPSILON = 2.0**-52
+_WORST_LOSS = -np.log(_EPSILON)
 
 
 class RowOptions(TypedDict, total=False):
@@ -85,20 +89,40 @@ def brier_score(y_true: Column, y_proba: Column = None, **options: Unpack[RowOpt
     >>> brier_score([0, 1], [0.25, 0.75])
     0.0625
     """
-    return _mean_loss(read_source(y_true, y_proba, **options), "squared_error")
+    rows = read_source(y_true, y_proba, **options)
+    if isinstance(rows, ClassRows):
+        return float(np.average(classes.row_losses(rows)["squared_error"], weights=rows.mass))
+    if isinstance(rows, Tally):
+        return rows.mean_loss("squared_error")
+    return _mean(rows, lambda y, s: losses.squared_error(y, to_probability(s, rows.scale)))
 
 
 def log_loss(y_true: Column, y_proba: Column = None, **options: Unpack[RowOptions]) -> float:
     """The mean of -log(probability given to what happened).
 
-    Nothing is clipped, so one wrong probability of exactly 0 or 1 makes it infinite.
+    As in scikit-learn, probabilities are first held 2.2e-16 away from 0 and 1, so that models
+    can still be ranked. Unclipped, one wrong 0 or 1 makes it infinite, and `audit` reports that.
 
     Examples
     --------
-    >>> round(log_loss([0, 1], [0.5, 0.5]), 4), log_loss([0, 1], [1.0, 1.0])
-    (0.6931, inf)
+    >>> round(log_loss([0, 1], [0.5, 0.5]), 4), round(log_loss([0], [1.0]), 2)
+    (0.6931, 36.04)
     """
-    return _mean_loss(read_source(y_true, y_proba, **options), "log_loss")
+    rows = read_source(y_true, y_proba, **options)
+    if isinstance(rows, ClassRows):
+        loss = classes.row_losses(rows)["log_loss"].clip(max=_WORST_LOSS)
+        return float(np.average(loss, weights=rows.mass))
+    require_probabilities(rows.scale)
+    ends = (-_WORST_LOSS, _WORST_LOSS) if rows.scale == "logit" else (_EPSILON, 1 - _EPSILON)
+
+    def clipped(outcome: Floats, score: Floats) -> Floats:
+        return losses.log_loss(outcome, score.clip(*ends), rows.scale)
+
+    if not isinstance(rows, Tally):
+        return _mean(rows, clipped)
+    beyond = (rows.score < ends[0]) | (rows.score > ends[1])
+    at_ends = rows.sum("weight") * clipped(rows.outcomes, rows.score)
+    return float(np.where(beyond, at_ends, rows.sum("log_loss")).sum() / rows.weight.sum())
 
 
 def roc_auc(y_true: Column, y_proba: Column = None, **options: Unpack[RowOptions]) -> float:
@@ -119,20 +143,9 @@ def roc_auc(y_true: Column, y_proba: Column = None, **options: Unpack[RowOptions
     return ranking.auc_of_stretches(scan_exact(rows, ranking.count_pairs))
 
 
-def _mean_loss(rows: Tally | Rows | ClassRows, name: str) -> float:
-    if isinstance(rows, ClassRows):
-        return float(np.average(classes.row_losses(rows)[name], weights=rows.mass))
-    if isinstance(rows, Tally):
-        return rows.mean_loss(name)
-
+def _mean(rows: Rows, loss: Callable[[Floats, Floats], Floats]) -> float:
     def summed(part: slice) -> float:
         block = rows[part]
-        outcome, probability = block.outcome_values, to_probability(block.scores, rows.scale)
-        if name == "squared_error":
-            return block.weighted(losses.squared_error(outcome, probability)).sum()
-        loss = losses.log_loss(outcome, block.scores, rows.scale)
-        if np.isin(block.scores[loss > losses.WRONG_CERTAINTY], HELD[rows.scale]).any():
-            return np.inf
-        return block.weighted(loss).sum()
+        return block.weighted(loss(block.outcome_values, block.scores)).sum()
 
     return float(sum(over_blocks(summed, len(rows))) / rows.total)

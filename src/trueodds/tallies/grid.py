@@ -62,11 +62,18 @@ def is_crowded(low: Floats, high: Floats, weight: Floats) -> Mask:
     return (low < high) & (weight > CROWDED_SHARE * weight.sum())
 
 
-def grid_starts(low: Floats, high: Floats, weight: Floats, scale: str, cuts: int) -> Integers:
+def grid_starts(
+    low: Floats,
+    high: Floats,
+    weight: Floats,
+    scale: str,
+    cuts: int,
+    resolutions: list[float] = RESOLUTIONS,
+) -> Integers:
     """Where each grid cell begins among sorted, finer cells."""
     begins = np.ones(len(low), dtype=np.bool_)
-    begins[1:] = np.diff(cell_number(low, scale, cuts)) != 0
-    for resolution in RESOLUTIONS[1:]:
+    begins[1:] = np.diff(cell_number(low, scale, cuts, resolutions[0])) != 0
+    for resolution in resolutions[1:]:
         starts = np.flatnonzero(begins)
         sizes = np.diff(starts, append=len(low))
         crowded = is_crowded(low[starts], high[starts + sizes - 1], np.add.reduceat(weight, starts))

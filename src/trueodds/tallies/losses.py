@@ -6,8 +6,6 @@ from trueodds.base.ops import ARRAY_OPS, Ops
 from trueodds.inputs.scores import to_probability
 
 _LEAST_DOUBLE = 5e-324
-# A wrong 0 or 1 costs more than this, even on a draw.
-WRONG_CERTAINTY = 350.0
 
 
 def squared_error(outcome: Any, probability: Any) -> Any:

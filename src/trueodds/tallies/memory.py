@@ -11,7 +11,7 @@ from trueodds.inputs.arrays import extremes
 from trueodds.inputs.labels import DRAW
 from trueodds.inputs.rows import Rows
 from trueodds.tallies.exact import exact_tally, scan_exact, weight_terms
-from trueodds.tallies.grid import CUTS, cell_number, is_crowded
+from trueodds.tallies.grid import CUTS, RESOLUTIONS, cell_number, grid_starts, is_crowded
 from trueodds.tallies.losses import row_terms
 from trueodds.tallies.tally import Tally, combine, on_grid, stacked
 
@@ -38,8 +38,13 @@ def grid_tally(rows: Rows, cuts: int = CUTS, losses: bool = True) -> Tally:
     low, high = tally.low[crowded], tally.high[crowded]
     edges = np.column_stack([low, np.nextafter(high, np.inf)]).ravel()
     inside = over_blocks(lambda p: edges.searchsorted(rows.scores[p], "right") & 1 > 0, len(rows))
-    finer = scan_exact(rows[np.concatenate(inside)], lambda part: on_grid(part, cuts, keep))
-    return combine([tally.select(~crowded), stacked(finer)])
+
+    def finer(part: Tally) -> Tally:
+        starts = grid_starts(part.low, part.high, part.weight, part.scale, cuts, RESOLUTIONS[1:])
+        return part.merged(starts, keep)
+
+    stretches = scan_exact(rows[np.concatenate(inside)], finer)
+    return combine([tally.select(~crowded), stacked(stretches)])
 
 
 def _tally_span(rows: Rows, cuts: int, losses: bool) -> Tally:

@@ -13,7 +13,7 @@ from trueodds.base.records import Shaped, load_record, require, save_record, to_
 from trueodds.base.types import AnyArray, Column, Floats
 from trueodds.inputs.arrays import extremes, to_array, to_column
 from trueodds.inputs.keys import key_text
-from trueodds.inputs.matrix import ClassRows, read_matrix
+from trueodds.inputs.matrix import ClassRows, block_rows, read_matrix
 from trueodds.inputs.rows import Rows
 from trueodds.inputs.scores import HELD, Scale, is_multiclass, is_probability, read_scores
 from trueodds.maps.multiclass import MulticlassMap
@@ -152,13 +152,13 @@ class Calibrator:
         )
 
     def _fit_classes(self, rows: ClassRows) -> Fitted:
-        from trueodds.fits.multiclass import METHODS
+        from trueodds.fits.multiclass import METHODS, fit_multiclass
 
         check_choice("For multiclass scores, method", self.method, METHODS)
         several = rows.labels.min() < rows.labels.max()
         require(several, "Fitting needs rows of at least two classes, but all have one label.")
         notices.warn_about_accuracy(rows)
-        fitted = METHODS[self.method](rows)
+        fitted = fit_multiclass(self.method, rows, self.bounded)
         changed = 0 if self.method == "temperature" else _count_changed_classes(fitted, rows)
         return Fitted(
             self.method,
@@ -175,6 +175,14 @@ class Calibrator:
         if self._fitted is None:
             raise InputError("This calibrator is not fitted yet. Call fit() first.")
         return self._fitted
+
+    @property
+    def temperature(self) -> float:
+        """What "temperature" divides the logits by."""
+        shape: Any = self.fitted.map
+        if self.fitted.method != "temperature" or not hasattr(shape, "pieces"):
+            raise AttributeError("Only a plain 'temperature' calibrator has a temperature.")
+        return float(1 / shape.pieces.rise[0])
 
     def predict(self, scores: Column, by: Column = None) -> Any:
         """Calibrated probabilities, as float64 in the shape of `scores`.
@@ -289,9 +297,8 @@ def _predict_classes(fitted: Fitted, scores: Column) -> Floats:
 
 
 def _count_changed_classes(fitted: MulticlassMap, rows: ClassRows) -> int:
-    n_rows, n_classes = rows.scores.shape
-    changed = np.empty(n_rows, dtype=np.bool_)
-    for part in slices(n_rows, max(2**20 // n_classes, 1)):
+    changed = np.empty(len(rows), dtype=np.bool_)
+    for part in slices(len(rows), 8 * block_rows(rows.scores)):
         scores = rows.scores[part]
         changed[part] = fitted.predict(scores).argmax(axis=1) != scores.argmax(axis=1)
     return int(changed.sum() if rows.counts is None else rows.counts[changed].sum())

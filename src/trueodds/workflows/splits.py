@@ -33,7 +33,7 @@ class Parts:
 
     def splits(self, among: Part | None = None) -> list[tuple[Part, Part]]:
         """Training and test parts: of all parts, or a few splits `among` one training set."""
-        chunks = [(part,) for part in range(self.n_parts)]
+        chunks: list[Part] = [(part,) for part in range(self.n_parts)]
         if among is not None:
             pieces = np.array_split(among, min(len(among), DEFAULT_FOLDS - 1))
             chunks = [tuple(piece.tolist()) for piece in pieces]

@@ -1,0 +1,188 @@
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+import sklearn
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import make_classification
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    RepeatedStratifiedKFold,
+    ShuffleSplit,
+    TimeSeriesSplit,
+)
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, LinearSVC
+from sklearn.utils.estimator_checks import estimator_checks_generator
+
+import trueodds as to
+
+X, Y = make_classification(900, 8, n_informative=5, flip_y=0.15, random_state=0)
+X3, Y3 = make_classification(900, 8, n_informative=5, n_classes=3, flip_y=0.15, random_state=0)
+WEIGHTS = np.where(Y == 1, 1.0, 10.0)
+NOT_COUNTS = "sample_weight is a sampling weight, so a weight of 2 is not two rows of evidence"
+EXCEPTIONS = {
+    "check_sample_weight_equivalence_on_dense_data": NOT_COUNTS,
+    "check_sample_weight_equivalence_on_sparse_data": NOT_COUNTS,
+}
+CHECKS = [
+    (estimator, check)
+    for estimator, check in estimator_checks_generator(
+        to.CalibratedClassifier(LogisticRegression(), cv=3)
+    )
+    if check.func.__name__ not in EXCEPTIONS
+]
+
+
+class Spy(LogisticRegression):
+    seen = []  # noqa: RUF012
+
+    def fit(self, X, y, sample_weight=None):
+        Spy.seen.append((len(y), sample_weight))
+        return super().fit(X, y, sample_weight)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(("estimator", "check"), CHECKS, ids=[c.func.__name__ for _, c in CHECKS])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("ensemble", [False, True])
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
+@pytest.mark.parametrize("estimator", [LogisticRegression(), GaussianNB(), LinearSVC()], ids=repr)
+def test_agrees_with_scikit_learn(estimator, method, ensemble):
+    ours = to.CalibratedClassifier(estimator, to.Calibrator(method, bounded=False), 3, ensemble)
+    theirs = CalibratedClassifierCV(estimator, method=method, cv=3, ensemble=ensemble)
+    expected = theirs.fit(X, Y).predict_proba(X)
+    np.testing.assert_allclose(ours.fit(X, Y).predict_proba(X), expected, atol=1e-5)
+
+
+def test_frozen_estimator_is_calibrated_on_all_rows_and_not_refitted():
+    model = GaussianNB().fit(X[:400], Y[:400])
+    wrapped = to.CalibratedClassifier(FrozenEstimator(model)).fit(X[400:], Y[400:])
+    alone = to.Calibrator().fit(model.predict_proba(X[400:]), Y[400:])
+    np.testing.assert_allclose(wrapped.predict_proba(X), alone.predict(model.predict_proba(X)))
+
+
+@pytest.mark.filterwarnings("ignore::trueodds.CalibrationWarning")
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("cv", [5, GroupKFold(4)], ids=["number", "splitter"])
+def test_related_rows_stay_in_one_fold(cv, routing):
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(200), 5)
+    features, labels = rng.normal(size=(200, 4))[groups], rng.integers(0, 2, 200)[groups]
+    with sklearn.config_context(enable_metadata_routing=routing):
+        model = to.CalibratedClassifier(KNeighborsClassifier(1), cv=cv)
+        model.fit(features, labels, groups=groups)
+    assert np.abs(model.predict_proba(rng.normal(size=(500, 4))) - 0.5).max() < 0.15
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("layout", ["bare", "pipeline inside", "pipeline outside", "search"])
+def test_weights_reach_every_fit(layout, routing):
+    Spy.seen.clear()
+    with sklearn.config_context(enable_metadata_routing=routing):
+        spy = Spy().set_fit_request(sample_weight=True) if routing else Spy()
+        scaler = StandardScaler()
+        if routing:
+            scaler.set_fit_request(sample_weight=True)
+        model, key = to.CalibratedClassifier(spy, cv=3), "sample_weight"
+        if layout == "pipeline inside":
+            model.estimator = make_pipeline(scaler, spy)
+        elif layout == "pipeline outside":
+            model = make_pipeline(scaler, model)
+            key = key if routing else "calibratedclassifier__sample_weight"
+        elif layout == "search":
+            if routing:
+                model.set_score_request(sample_weight=True)
+            model = GridSearchCV(model, {"method": ["auto", "isotonic"]}, cv=2)
+        model.fit(X, Y, **{key: WEIGHTS})
+    assert len(Spy.seen) >= 4
+    assert all(len(weights) == n_rows for n_rows, weights in Spy.seen)
+    stated = np.average(model.predict_proba(X)[:, 1], weights=WEIGHTS)
+    assert stated == pytest.approx(np.average(Y, weights=WEIGHTS), abs=0.02)
+
+
+def test_groups_reach_an_inner_search():
+    search = GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=GroupKFold(2))
+    model = to.CalibratedClassifier(search, cv=3).fit(X, Y, groups=np.arange(900) % 30)
+    assert model.score(X, Y) > 0.6
+
+
+def test_an_estimator_without_weights_is_corrected_by_the_calibrator():
+    with pytest.warns(to.CalibrationWarning, match="only the calibrator is weighted"):
+        model = to.CalibratedClassifier(KNeighborsClassifier(30)).fit(X, Y, WEIGHTS)
+    assert np.average(model.predict_proba(X)[:, 1], weights=WEIGHTS) < 0.13
+
+
+@pytest.mark.parametrize(
+    ("cv", "n_rows"),
+    [
+        (TimeSeriesSplit(5), 750),
+        (RepeatedStratifiedKFold(n_splits=3, n_repeats=2, random_state=0), 900),
+        (ShuffleSplit(1, test_size=300, random_state=0), 300),
+    ],
+)
+def test_any_splitter_counts_each_held_out_row_once(cv, n_rows):
+    model = to.CalibratedClassifier(GaussianNB(), cv=cv).fit(X, Y)
+    assert model.calibrators_[0].fitted.rows.n_rows == n_rows
+
+
+def test_overlapping_splits_are_refused():
+    with pytest.raises(to.InputError, match="apart"):
+        to.CalibratedClassifier(GaussianNB(), cv=[(np.arange(600), np.arange(500, 900))]).fit(X, Y)
+
+
+def test_named_classes_follow_classes_attribute():
+    names = np.array(["good", "bad"])[Y]
+    named = to.CalibratedClassifier(GaussianNB()).fit(X, names)
+    numbered = to.CalibratedClassifier(GaussianNB()).fit(X, 1 - Y)
+    assert named.classes_.tolist() == ["bad", "good"]
+    np.testing.assert_allclose(named.predict_proba(X), numbered.predict_proba(X))
+
+
+def test_precomputed_kernels_are_cut_on_both_axes():
+    linear = to.CalibratedClassifier(SVC(kernel="linear"), cv=3).fit(X[:200], Y[:200])
+    kernel = X[:200] @ X[:200].T
+    precomputed = to.CalibratedClassifier(SVC(kernel="precomputed"), cv=3).fit(kernel, Y[:200])
+    expected = linear.predict_proba(X[:200])
+    np.testing.assert_allclose(precomputed.predict_proba(kernel), expected, atol=0.01)
+
+
+@pytest.mark.parametrize("estimator", [GaussianNB(), LinearSVC()], ids=repr)
+@pytest.mark.parametrize(
+    "method", ["auto", "temperature", "vector", "matrix", "sigmoid", "isotonic"]
+)
+def test_multiclass_with_a_class_that_a_fold_never_saw(method, estimator):
+    labels = np.where((np.arange(900) < 200) & (Y3 == 1), 0, Y3)
+    model = to.CalibratedClassifier(estimator, method, cv=TimeSeriesSplit(5)).fit(X3, labels)
+    output = pickle.loads(pickle.dumps(model)).predict_proba(X3)
+    np.testing.assert_allclose(output.sum(axis=1), 1)
+    assert output.min() > 0
+    assert to.metrics.log_loss(labels, output) < np.log(3)
+
+
+@pytest.mark.parametrize(("features", "labels"), [(X, Y), (X3, Y3)], ids=["binary", "multiclass"])
+@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
+def test_boosting_libraries(library, features, labels):
+    module = pytest.importorskip(library)
+    if library == "lightgbm":
+        booster = module.LGBMClassifier(verbose=-1, n_jobs=1)
+    else:
+        booster = module.XGBClassifier(n_jobs=1)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", to.LeakWarning)
+        model = to.CalibratedClassifier(booster, cv=3).fit(
+            features[:600], labels[:600], np.ones(600)
+        )
+    raw = model.estimators_[0].predict_proba(features[600:])
+    calibrated = model.predict_proba(features[600:])
+    assert to.metrics.log_loss(labels[600:], calibrated) < to.metrics.log_loss(labels[600:], raw)
