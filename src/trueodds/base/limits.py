@@ -1,5 +1,8 @@
 """Stated limits, set above what users bring. Beyond them input is refused at once."""
 
+from collections.abc import Callable
+from numbers import Real
+
 from trueodds.base.errors import InputError
 
 MAX_BINS = 1_000
@@ -12,6 +15,8 @@ MAX_SAVED_BYTES = 64 * 2**20
 MAX_SAVED_DEPTH = 32
 # Squares and sums of larger margins or weights would overflow.
 MAX_MAGNITUDE = 1e100
+# A cost, an amount and a weight are multiplied before they are squared.
+MAX_COST = 1e20
 
 
 def check_limit(what: str, found: float, limit: float, fix: str) -> None:
@@ -28,3 +33,10 @@ def check_count(name: str, value: object, least: int, most: int) -> int:
     if not least <= count <= most:
         raise InputError(f"{name} must be from {least:,} to {most:,}, not {count:,}.")
     return count
+
+
+def check_number(name: str, value: object, holds: Callable[[float], bool], rule: str) -> float:
+    """An option that must be a number for which `holds`, as `rule` says in words."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not holds(float(value)):
+        raise InputError(f"{name} must be {rule}, not {value!r:.60}.")
+    return float(value)
