@@ -48,6 +48,7 @@ class _CurveModel:
     """
 
     independence = 1.0
+    relative = slice(0)
 
     def __init__(self, rows: ClassRows, log_of_zero: float | None, line: float):
         self.line, self.mass = line, rows.effective_mass

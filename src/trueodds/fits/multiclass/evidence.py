@@ -8,7 +8,7 @@ import numpy as np
 from trueodds.base.types import AnyArray, Floats, Integers
 
 # Weights follow this power of the evidence: a flatter average than Bayes' did better held out.
-_EVIDENCE_POWER = 0.25
+_EVIDENCE_POWER = 1 / 3
 # Wider priors are not tried once the log evidence has fallen this far below its best.
 _HOPELESS = 12.0
 _CLOSE_ENOUGH = 0.05  # in nats, over all rows
@@ -20,9 +20,8 @@ class Model(Protocol):
     """A log loss over parameters of shape (blocks, size); all zeros leaves the scores alone."""
 
     shape: tuple[int, int]
-    # How much of each block's freedom is its own. Raising one class is nearly the same as lowering
-    # its rival, so per-class blocks count what they fit twice.
-    independence: float
+    independence: float  # the share of each block's freedom that other blocks do not repeat
+    relative: slice  # the parameters that change nothing if they move together in every block
 
     def loss(self, parameters: Floats) -> tuple[float, Floats]:
         """The loss, summed over effective rows, and its gradient."""
@@ -89,6 +88,7 @@ def _descend(
     for _ in range(_STEPS_PER_CURVATURE):
         slope = gradient + fit @ precision
         step = -_solve(inverse, history, slope)
+        step[:, model.relative] -= step[:, model.relative].mean(axis=0)
         while -np.vdot(slope, step) > _CLOSE_ENOUGH + _ROUNDING * loss:
             new_loss, new_gradient = model.loss(fit + step)
             change = new_loss - loss + np.vdot(step @ precision, fit + step / 2)

@@ -15,7 +15,7 @@ from trueodds.maps.multiclass import Feature, Softmax, Term, feature_values, log
 # Beyond this many classes, weights between them cost too much time and file for what they gain.
 MOST_CROSSED_CLASSES = 100
 # The priors: how far, in logits, the terms typically move a class.
-_OWN_SPREADS = [0.05, 0.15, 0.45, 1.35, 4.0]
+_OWN_SPREADS = [0.1, 0.4, 1.6, 6.4]
 _CROSS_SPREADS = [0.07, 0.2, 0.6, 1.8, 5.4, 16.0]
 _OWN_FLOOR = -20.0  # log-probabilities below this all count the same
 _MINOR = 0.1  # the variance of a stage's lesser parameters, against its main ones
@@ -78,8 +78,6 @@ def _total(parts: Sequence[Any]) -> Floats:
 class _ClassModel:
     """A model with one block of parameters for each class, added to fixed float32 logits."""
 
-    independence = 0.5
-
     def __init__(self, rows: ClassRows):
         self.labels, self.mass = rows.labels, rows.effective_mass
         self.base = np.empty_like(widened(rows.scores[:2]), np.float32, shape=rows.scores.shape)
@@ -94,6 +92,9 @@ class _ClassModel:
 
 class _OwnModel(_ClassModel):
     """Offsets and slopes. The feature is made again on each pass, to spare a second matrix."""
+
+    independence = 1.0
+    relative = slice(1)
 
     def __init__(self, shared: Softmax, rows: ClassRows):
         super().__init__(rows)
@@ -141,6 +142,11 @@ class _OwnModel(_ClassModel):
 
 class _CrossModel(_ClassModel):
     """A softmax regression on every class's standardised features, and a constant."""
+
+    # Raising a class on some rows is much the same as lowering its rival there, so the blocks
+    # count each thing that they fit about twice.
+    independence = 0.5
+    relative = slice(None)
 
     def __init__(self, shared: Softmax, rows: ClassRows, floors: dict[Feature, float]):
         super().__init__(rows)
