@@ -7,6 +7,7 @@ from trueodds.base.errors import InputError
 
 MAX_BINS = 1_000
 MAX_GROUPS = 10_000
+MAX_MODELS = 100
 MAX_FOLDS = 100
 MAX_PERIODS = 10_000
 MAX_CLASSES = 1_000_000

@@ -10,6 +10,7 @@ from trueodds.tallies.grid import uniform_bin
 from trueodds.tallies.tally import Tally
 
 STRATEGIES = ("uniform", "quantile")
+FEW_SCORES = 20
 
 
 def check_bins(n_bins: int, strategy: str = "uniform") -> None:
@@ -58,3 +59,22 @@ def calibration_error(tally: Tally, n_bins: int = 10, strategy: str = "uniform")
     """The expected calibration error of a tally."""
     bins = bin_of_cells(tally, n_bins, strategy)
     return binned_error(np.bincount(bins, residuals(tally)).astype(float), tally.weight.sum())
+
+
+def balanced_rank(tally: Tally) -> Floats:
+    """Each cell's place, from 0 to 1, in an even blend of rows and expected rarer outcomes.
+
+    Cuts that are even in this resolve both where the rows are and where the events are.
+    """
+    expected = tally.weight * tally.probability
+    if 2 * expected.sum() > tally.weight.sum():
+        expected = tally.weight - expected
+    blend = tally.weight / tally.weight.sum() + expected / (expected.sum() or 1)
+    return (blend.cumsum() - blend / 2) / blend.sum()
+
+
+def balanced_starts(rank: Floats, n_bins: int) -> Integers:
+    """Bins even in `balanced_rank`. A few distinct scores get a bin each."""
+    if len(rank) <= max(n_bins, FEW_SCORES):
+        return np.arange(len(rank))
+    return starts_of((rank * n_bins + 1e-9).astype(np.intp))

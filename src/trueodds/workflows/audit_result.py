@@ -1,6 +1,6 @@
 """What `audit` returns. NaN stands for undefined throughout."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from trueodds.base.result import Estimate, Result
@@ -75,6 +75,7 @@ class Audit(Figures, Result):
 
     view = "audit"
 
+    name: str = ""  # of the score column, where that is known
     kind: Literal["binary", "top-label"] = "binary"
     pos_label: str
     n_bins: int
@@ -100,6 +101,10 @@ class Audit(Figures, Result):
     before: "Audit | None" = None  # of the raw scores, if a calibrator was given
     change: Difference | None = None  # calibrated minus raw, if the rows were at hand
     notes: tuple[str, ...] = ()
+
+    def noting(self, note: str) -> "Audit":
+        """This audit with one more note."""
+        return replace(self, notes=(*self.notes, note))
 
     def __repr__(self) -> str:
         return f"Audit({self.verdict}, {self.n_rows:,} rows, {self.kind} ECE {self.ece:.4f})"

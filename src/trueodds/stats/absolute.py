@@ -1,0 +1,67 @@
+"""The distribution of a sum of absolute errors, which is what an ECE is under pure noise."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import gammaincc, gammainccinv, gammaln
+
+from trueodds.base.types import Floats
+
+_NORMAL_THIRD = np.sqrt(8 / np.pi)  # the mean of |Z| cubed
+_AS_GOOD_AS_NORMAL = 1e6
+
+
+@dataclass(frozen=True)
+class AbsoluteSum:
+    """A shifted gamma with the sum's first three cumulants. Its unit is `scale`."""
+
+    scale: float
+    mean: float
+    variance: float
+    third: float
+    jump: float  # what one row typically adds
+
+    @classmethod
+    def of(cls, variances: Floats, thirds: Floats, dependence: float = 1.0) -> Self:
+        """For centred terms with these cumulants; `dependence` multiplies the sum's variance.
+
+        Each term is taken as a scaled Poisson count, since a bin that expects a fraction of an
+        event is far from normal.
+        """
+        scale = max(float(np.sqrt(variances.sum())), 1e-90)
+        variances, thirds = variances / scale**2 + 1e-30, np.abs(thirds) / scale**3
+        jumps = np.maximum(thirds / variances, np.sqrt(variances / _AS_GOOD_AS_NORMAL))
+        count = variances / jumps**2
+        mode = np.floor(count)
+        means = 2 * jumps * np.exp((mode + 1) * np.log(count) - count - gammaln(mode + 1))
+        cubes = np.hypot(_NORMAL_THIRD * variances**1.5, thirds)
+        return cls(
+            scale,
+            mean=means.sum(),
+            variance=(variances - means**2).sum() * dependence,
+            third=(cubes - 3 * means * variances + 2 * means**3).sum() * dependence**2,
+            jump=thirds.sum() / variances.sum(),
+        )
+
+    @property
+    def expected(self) -> float:
+        return float(self.scale * self.mean)
+
+    def exceeded_with(self, chance: float) -> float:
+        """The upper quantile."""
+        start, shape, step = self._gamma
+        return float(self.scale * (start + step * gammainccinv(shape, chance)))
+
+    def chance_of(self, observed: float) -> float:
+        """The chance of a sum at least this large."""
+        start, shape, step = self._gamma
+        beyond = max((observed / self.scale - start) / step, 0.0)
+        return float(gammaincc(shape, beyond)) if observed else 1.0
+
+    @property
+    def _gamma(self) -> tuple[float, float, float]:
+        step = self.third / self.variance / 2
+        shape = self.variance / step**2
+        # A quarter of a jump is the correction for continuity: outcomes come in whole rows.
+        return self.mean - shape * step + self.jump / 4, shape, step

@@ -1,0 +1,139 @@
+"""Bins of a sample: the reliability table, and the calibration error with its noise."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from trueodds.base.result import Estimate
+from trueodds.base.types import AnyArray, Floats, Integers
+from trueodds.inputs.scores import to_probability
+from trueodds.stats.absolute import AbsoluteSum
+from trueodds.stats.bins import binned_error
+from trueodds.stats.figures import Bins, WorstBin
+from trueodds.stats.sample import TAIL, Sample, bounded, rate_interval
+
+
+class Binned:
+    """A sample cut into bins, which begin at the cells `starts`."""
+
+    def __init__(self, sample: Sample, starts: Integers):
+        self.sample, self.starts = sample, starts
+        self._sizes = np.diff(starts, append=len(sample.share))
+        self.share = self._sum(sample.share)
+        self.predicted = self._sum(sample.share * sample.probability) / self.share
+        self.observed = self._sum(sample.positives) / self.share
+        self.gap = self.observed - self.predicted
+        self.residuals = self.share * self.gap
+        self.error = binned_error(self.residuals, 1.0)
+        within = sample.residual - self._per_cell(self.gap)
+        self._seen = self._sum((sample.squares * within * within).sum(axis=0))
+        self._null, self._third = self._sum(sample.null_cumulants)
+        self._effects, self._dependence = self._cluster_effects()
+
+    def _sum(self, cells: Floats) -> Floats:
+        return np.add.reduceat(cells, self.starts, axis=-1)
+
+    def _per_cell(self, bins: AnyArray) -> AnyArray:
+        return bins.repeat(self._sizes)
+
+    def _cluster_effects(self) -> tuple[Floats | float, float]:
+        """The factors by which clusters widen each bin's variance, and then that of the ECE."""
+        sample = self.sample
+        if sample.clusters is None:
+            return 1.0, 1.0
+        from scipy.sparse import csr_array
+
+        n_bins, n_slots = len(self.starts), sample.residual.size
+        bin_of_slot = np.tile(self._per_cell(np.arange(n_bins)), len(sample.residual))
+        in_bin = csr_array((np.ones(n_slots), (np.arange(n_slots), bin_of_slot)))
+        own = (sample.clusters.shares * sample.residual.ravel()).tocsr() @ in_bin
+        pull = (sample.clusters.shares @ in_bin) * (1 / self.share)
+        # Each cluster is measured against the others, or a bin's only cluster would look exact.
+        deviations = (own + pull * own - pull * self.residuals).tocsr()
+        covariance = (deviations.T @ deviations).toarray()
+        variances = covariance.diagonal() + 1e-300
+        overall = sample.design_effect(covariance.trace(), self._seen.sum())
+        effects = np.maximum(variances / (np.maximum(self._seen, self._null) + 1e-300), overall)
+        # Absolute values of normal terms are correlated by at most the square of their own.
+        spread = np.sqrt(variances)
+        dependence = (covariance * covariance / np.outer(spread, spread)).sum() / variances.sum()
+        return effects, max(dependence, 1.0)
+
+    def _noise(self, variances: Floats, tail: float | None) -> AbsoluteSum:
+        effects = self._effects * self._doubt(tail)
+        return AbsoluteSum.of(variances * effects, self._third * effects**2, self._dependence)
+
+    def _doubt(self, tail: float | None) -> float:
+        clusters = self.sample.clusters
+        return 1.0 if clusters is None or tail is None else clusters.doubt(tail)
+
+    @property
+    def noise_floor(self) -> float:
+        """The error that perfect probabilities would show, on average."""
+        return self._noise(self._null, None).expected
+
+    def p_value(self, tail: float = TAIL) -> float:
+        """The chance that perfect probabilities would show this much error."""
+        if self.sample.tally.certain_and_wrong:
+            return 0.0
+        return self._noise(self._null, tail).chance_of(self.error)
+
+    def margins(self, tail: float = TAIL) -> tuple[float, float]:
+        """How far the true error may lie below and above the observed one.
+
+        Noise adds at most the sum of the bins' absolute errors, and that much only if the bins
+        are calibrated. It takes away at most what it would if the sign of each gap were known.
+        """
+        sample = self.sample
+        signed = sample.residual * self._per_cell(np.where(self.gap < 0, -1.0, 1.0)) - self.error
+        below, above = sample.margins(signed, tail, signed=False)
+        if sample.clusters is not None:  # a cluster may move all bins one way, whatever their gaps
+            above = max(above, sample.margins(sample.residual - self.residuals.sum(), tail)[1])
+        noise = self._noise(np.maximum(self._seen, self._null), tail)
+        return max(noise.exceeded_with(tail), below), above
+
+    def around(self, value: float, tail: float = TAIL) -> Estimate:
+        """The interval of a mean absolute gap that is as noisy as these bins' error."""
+        below, above = self.margins(tail)
+        method = self.sample.named("bound on absolute noise")
+        estimate = bounded(value, value - below, value + above, 0, 1, method)
+        return replace(estimate, level=1 - 2 * tail)
+
+    def rate_intervals(self, tail: float = TAIL) -> tuple[Floats, Floats]:
+        """The interval of each bin's observed rate."""
+        sample = self.sample
+        shares = self._sum(np.stack([sample.negatives, sample.positives]))
+        squares = self._sum(np.stack(sample.tally.sides("weight2"))) / sample.total**2
+        unseen = self._sum(sample.units * sample.share) / self.share
+        units = (squares + unseen**2) / (shares + unseen)
+        negatives, positives = shares / units / (self._effects * self._doubt(tail))
+        return rate_interval(positives, negatives, units[1] / units[0], tail)
+
+    @cached_property
+    def table(self) -> Bins:
+        """The reliability table."""
+        tally = self.sample.tally
+        return Bins(
+            to_probability(tally.low[self.starts], tally.scale),
+            to_probability(tally.high[self.starts + self._sizes - 1], tally.scale),
+            np.rint(self._sum(tally.sum("rows").sum(axis=0))).astype(np.int64),
+            self.share,
+            self.predicted,
+            self.observed,
+            *self.rate_intervals(),
+        )
+
+    def sure_gaps(self, low: Floats, high: Floats) -> Floats:
+        """How far each bin's mean score lies outside an interval of its rate; negative inside."""
+        return np.maximum(low - self.predicted, self.predicted - high)
+
+    @property
+    def worst(self) -> WorstBin:
+        """The bin with the widest gap."""
+        index = int(np.abs(self.gap).argmax())
+        low = self.sure_gaps(*self.rate_intervals(TAIL / len(self.gap))).max()
+        high = np.maximum(self.table.high - self.predicted, self.predicted - self.table.low).max()
+        method = self.sample.named("Clopper–Pearson, Bonferroni")
+        gap = bounded(abs(self.gap[index]), low, high, 0, 1, method)
+        return WorstBin(index, float(self.predicted[index]), float(self.observed[index]), gap)

@@ -1,0 +1,105 @@
+"""Brier score, log loss and AUC with their intervals, and the CORP decomposition of a score."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from trueodds.base.result import Estimate
+from trueodds.base.types import Floats
+from trueodds.stats.figures import Decomposition
+from trueodds.stats.sample import UNDEFINED, Sample, bounded
+from trueodds.tallies.losses import log_loss, squared_error
+from trueodds.tallies.tally import Tally
+
+INFINITE = Estimate(np.inf, np.inf, np.inf, method="a probability of 0 was given to what happened")
+# Isotonic regression gains between one and two blocks' noise per block (Meyer and Woodroofe 2000).
+_OVERFIT = 1.5
+
+
+def losses(sample: Sample, name: str) -> Floats:
+    """The "squared_error" or "log_loss" of a row of each outcome and cell."""
+    if name == "squared_error":
+        return sample.residual**2
+    tally = sample.tally
+    loss = log_loss(tally.outcomes, tally.score, tally.scale)
+    return np.where(sample.shares > 0, loss, np.minimum(loss, _unseen_loss(sample)))
+
+
+def _unseen_loss(sample: Sample) -> float:
+    """The most that an outcome that never happened may cost: that of one too rare to be seen."""
+    return 1 - np.log(sample.units.min())
+
+
+def mean_loss(sample: Sample, name: str) -> Estimate:
+    """The Brier score ("squared_error") or the "log_loss"."""
+    if (value := sample.tally.mean_loss(name)) == np.inf:
+        return INFINITE
+    most = 1 if name == "squared_error" else np.inf
+    return sample.estimate(value, losses(sample, name) - value, most=most)
+
+
+def auc_influence(sample: Sample, area: float) -> Floats:
+    """Each row's placement among the other outcome's rows, as in DeLong's variance."""
+    negatives, positives = sample.negatives.sum(), sample.positives.sum()
+    beaten = (sample.negatives.cumsum() - sample.negatives / 2) / negatives
+    beating = 1 - (sample.positives.cumsum() - sample.positives / 2) / positives
+    won = sample.tally.outcomes
+    return won * (beaten - area) / positives + (1 - won) * (beating - area) / negatives
+
+
+def auc_estimate(sample: Sample, area: float) -> Estimate:
+    """The interval of an AUC."""
+    if not sample.has_both_outcomes:
+        return UNDEFINED
+    return sample.estimate(area, auc_influence(sample, area), most=1)
+
+
+def base_rate(sample: Sample) -> Estimate:
+    """The mean outcome."""
+    influence = np.broadcast_to(sample.tally.outcomes - sample.rate, sample.shares.shape)
+    return sample.estimate(sample.rate, influence, most=1)
+
+
+def decompose(sample: Sample, blocks: Tally, name: str) -> Decomposition:
+    """A score against that of its isotonic recalibration, given as `blocks`, and the base rate's.
+
+    Isotonic regression fits some noise, which both differences count as real. Their lower
+    limits allow for it.
+    """
+    tally = sample.tally
+    share, rate = blocks.weight / sample.total, blocks.sides()[1] / blocks.weight
+    block = np.maximum(blocks.low.searchsorted(tally.score, "right") - 1, 0)
+    draws = float(np.vdot(sample.shares.sum(axis=1), tally.outcomes * (1 - tally.outcomes)))
+
+    def least_score(p: Any) -> Any:
+        return p * (1 - p) - draws if name == "squared_error" else entr(p) + entr(1 - p)
+
+    def row_losses(p: Floats) -> Floats:
+        if name == "squared_error":
+            return squared_error(tally.outcomes, p)
+        return np.minimum(log_loss(tally.outcomes, p), _unseen_loss(sample))
+
+    recalibrated, recalibrated_losses = share @ least_score(rate), row_losses(rate)[:, block]
+    curvature = 1.0 if name == "squared_error" else 0.5 / np.maximum(rate * (1 - rate), 1e-100)
+    noise = (tally.outcomes - rate[block]) * np.sqrt(curvature / share)[block]
+    overfit = _OVERFIT * sample.variance(noise) * sample.inflation(noise)
+
+    def gain_over(score: float, row_scores: Floats) -> Estimate:
+        if score == np.inf:
+            return INFINITE
+        gain = score - recalibrated
+        below, above = sample.margins(row_scores - recalibrated_losses - gain)
+        method = sample.named("score interval, less overfit")
+        return bounded(gain, gain - below - overfit, gain + above, 0, np.inf, method)
+
+    prevalence = base_rate(sample)
+    ends = least_score(np.array([prevalence.low, prevalence.high]))
+    peak = least_score(np.clip(0.5, prevalence.low, prevalence.high))
+    uncertainty = float(least_score(sample.rate))
+    parts = {
+        "miscalibration": gain_over(tally.mean_loss(name), losses(sample, name)),
+        "discrimination": gain_over(uncertainty, row_losses(np.array([sample.rate]))),
+        "uncertainty": bounded(uncertainty, ends.min(), float(peak), 0, 1, prevalence.method),
+    }
+    return Decomposition(**{part: e.value for part, e in parts.items()}, intervals=parts)

@@ -1,0 +1,115 @@
+"""Calibration without bins: the smooth ECE, the spline curve with its ICI, and the histograms."""
+
+import numpy as np
+
+from trueodds.base.ops import expit, logit
+from trueodds.base.result import Estimate
+from trueodds.base.types import Floats
+from trueodds.stats.bins import balanced_starts, starts_of
+from trueodds.stats.figures import Curve, Histogram
+from trueodds.stats.logistic import fit_logistic
+from trueodds.stats.reliability import Binned
+from trueodds.stats.sample import Sample, rate_interval
+from trueodds.tallies.grid import uniform_bin
+
+_MESH = 2048
+_BANDWIDTHS = 0.001, 1.0
+_CURVE_POINTS = 60  # even in log-odds, and as many again even in probability
+_BARS = 50
+
+
+def smooth_ece(sample: Sample) -> Estimate:
+    """The mean absolute residual under a reflected Gaussian kernel as wide as the result.
+
+    See Błasiok and Nakkiran 2023, arXiv:2309.12236.
+    """
+    place = sample.probability * _MESH
+    left = np.minimum(place.astype(np.intp), _MESH - 1)
+    residuals = sample.positives - sample.share * sample.probability
+    onward = residuals * (place - left)
+    circle = np.bincount(left, residuals - onward, 2 * _MESH)
+    circle += np.bincount(left + 1, onward, 2 * _MESH)
+    spectrum = np.fft.rfft(circle).real  # the real part is that of the mirrored residuals
+    decay = -0.5 * (np.pi * np.arange(len(spectrum))) ** 2
+
+    def error_at(bandwidth: float) -> float:
+        waves = int(3 / bandwidth) + 1  # faster ones have died out
+        kept = spectrum[:waves] * np.exp(decay[:waves] * bandwidth**2)
+        return float(np.abs(np.fft.irfft(kept, 2 * _MESH)).sum())
+
+    narrow, wide = _BANDWIDTHS
+    for _ in range(13):
+        middle = (narrow * wide) ** 0.5
+        narrow, wide = (middle, wide) if error_at(middle) > middle else (narrow, middle)
+    # The kernel is as noisy as bins of 2√π bandwidths; narrower ones are on the safe side.
+    as_noisy = starts_of((sample.probability / (3 * wide)).astype(np.intp))
+    return Binned(sample, as_noisy).around(error_at(wide))
+
+
+def spline_curve(sample: Sample) -> tuple[Curve, Estimate]:
+    """A logistic regression on a natural cubic spline of the log-odds, and the ICI from it."""
+    log_odds = _placed(sample)
+    n_knots = min(max(round(sample.events**0.25), 3), 12)
+    cells = sample.rank.searchsorted(np.linspace(0.03, 0.97, n_knots))
+    knots = np.unique(log_odds[np.minimum(cells, len(log_odds) - 1)].round(6))
+    if len(knots) < 2:
+        knots = log_odds[[0, -1]]
+    as_noisy = Binned(sample, balanced_starts(sample.rank, n_knots + 1))
+    if knots[-1] - knots[0] < 1e-6:
+        return Curve(*np.zeros((4, 0))), as_noisy.around(abs(sample.rate - sample.predicted))
+    features = _natural_spline(log_odds, knots)
+    # Half a calibrated event keeps the fit finite where the outcomes are separated.
+    pad = 0.5 / (sample.events + 0.5) * sample.share
+    stated = expit(log_odds)
+    positives, negatives = sample.positives + pad * stated, sample.negatives + pad * (1 - stated)
+    fit = fit_logistic(features, positives, negatives)
+    fitted = expit(fit @ features)
+    information = (features * ((positives + negatives) * fitted * (1 - fitted))) @ features.T
+    levers = np.linalg.pinv(information, hermitian=True) @ features
+    covariance = (levers * sample.variance_if(fitted)) @ levers.T
+    covariance *= sample.inflation(sample.tally.outcomes - fitted)
+    ici = as_noisy.around(float(sample.share @ np.abs(fitted - sample.probability)))
+    return _traced(log_odds[[0, -1]], knots, fit, covariance), ici
+
+
+def _placed(sample: Sample) -> Floats:
+    """Log-odds, held where this many rows can tell them apart; 0 and 1 lie just beyond the rest."""
+    log_odds, reach = sample.tally.log_odds, 2 - np.log(sample.units.min())
+    inner = log_odds[~sample.tally.certain]
+    if len(inner):
+        log_odds = log_odds.clip(inner[0] - 1, inner[-1] + 1)
+    return log_odds.clip(-min(reach, 30), min(reach, 30))
+
+
+def _natural_spline(x: Floats, knots: Floats) -> Floats:
+    """A basis of the cubic splines that are straight beyond the end knots."""
+    x, knots = ((values - knots[0]) / (knots[-1] - knots[0]) for values in (x, knots))
+    beyond = np.maximum(x - knots[:, None], 0)
+    cubes = beyond * beyond * beyond
+    bends = (cubes[:-1] - cubes[-1]) / (1 - knots[:-1, None])
+    return np.vstack([np.ones(len(x)), x, bends[:-1] - bends[-1]])
+
+
+def _traced(ends: Floats, knots: Floats, fit: Floats, covariance: Floats) -> Curve:
+    evenly = np.linspace(expit(ends)[0], expit(ends)[1], _CURVE_POINTS)[1:-1]
+    at = np.unique(np.concatenate([np.linspace(ends[0], ends[1], _CURVE_POINTS), logit(evenly)]))
+    features = _natural_spline(at, knots)
+    observed = expit((fit @ features).clip(-30, 30))
+    # As effective rows, since a band even in log-odds is absurd where no event was seen.
+    variance = np.maximum(((covariance @ features) * features).sum(axis=0), 1e-15)
+    band = rate_interval(1 / variance / (1 - observed), 1 / variance / observed)
+    return Curve(expit(at), observed, *band)
+
+
+def histograms(sample: Sample) -> tuple[Histogram, Histogram]:
+    """The distribution of the scores, even in probability and even in log-odds."""
+
+    def bars(edges: Floats, place: Floats) -> Histogram:
+        bar = uniform_bin(place, _BARS).astype(np.intp)
+        sides = (np.bincount(bar, side, _BARS) for side in (sample.negatives, sample.positives))
+        return Histogram(edges, *(side.astype(float) for side in sides))
+
+    even, log_odds = np.linspace(0, 1, _BARS + 1), _placed(sample)
+    start, width = log_odds[0], max(log_odds[-1] - log_odds[0], 0.1)
+    in_log_odds = bars(expit(start + width * even), (log_odds - start) / width)
+    return bars(even, sample.probability), in_log_odds
