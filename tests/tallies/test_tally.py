@@ -41,7 +41,7 @@ def test_one_pass_sorted_rows_and_merged_shards_give_one_grid(kind, weights):
     grid = grid_tally(rows)
     assert_same(grid, on_grid(exact_tally(rows), keep=None))
     merged = sum(grid_tally(rows[part]) for part in np.split(np.arange(len(Y)), [9, 70_000]))
-    if scale == "probability":  # elsewhere some cells are crowded in one shard and not in another
+    if kind in ("spread", "ties on edges", "rare"):  # elsewhere shards differ on what is crowded
         assert_same(grid, merged)
     expected = reference.roc_auc_score(Y, scores, sample_weight=weights)
     assert metrics.roc_auc(merged) == pytest.approx(expected, abs=2e-5)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from trueodds.base.ops import NEAR_ONE, NEAR_ZERO, softplus
+from trueodds.base.ops import NEAR_ONE, NEAR_ZERO, expit, softplus
 from trueodds.base.types import Floats
 from trueodds.inputs.scores import is_probability
 from trueodds.maps.shapes import Beta, Curve, Link
@@ -16,6 +16,7 @@ from trueodds.tallies.tally import Tally
 Bounded = TypeVar("Bounded", Curve, Beta)
 # Temperature keeps each score's side of one half, so it never flattens completely.
 _LEAST_SHARPNESS = 1e-6
+_CONFIDENT = 5.0  # in log-odds
 
 
 def log_odds_link(tally: Tally) -> Link:
@@ -113,9 +114,14 @@ def _apart_from_certain(tally: Tally, fit: Callable[[Tally], Bounded]) -> Bounde
     certain = tally.certain
     if not certain.any():
         return fit(tally)
-    if (~certain).sum() < 2:  # too little else to give the curve a slope
-        return _bounded(fit(tally), tally)
-    return _bounded(fit(tally.select(~certain)), tally)
+    if (~certain).sum() >= 2:
+        return _bounded(fit(tally.select(~certain)), tally)
+    # Too little else to give the curve a slope, so they stand in as merely confident scores.
+    confident = np.where(tally.low > 0, _CONFIDENT, -_CONFIDENT)
+    scores = np.where(
+        certain, expit(confident) if is_probability(tally.scale) else confident, tally.score
+    )
+    return _bounded(fit(replace(tally, low=scores, high=scores)), tally)
 
 
 def _bounded(fitted: Bounded, tally: Tally) -> Bounded:

@@ -120,9 +120,9 @@ def paired_gain(
     before: Sequence[Scored], after: Sequence[Scored], metric: str, scheme: Scheme
 ) -> Estimate:
     """How much lower the loss is `after`, from the differences on each held-out row."""
+    if not np.isfinite(plain := mean_loss(before, metric) - mean_loss(after, metric)):
+        return Estimate(plain, np.nan, np.nan)
     gains = [getattr(b, metric) - getattr(a, metric) for b, a in zip(before, after)]
-    if not all(np.isfinite(gain).all() for gain in gains):
-        return Estimate(mean_loss(before, metric) - mean_loss(after, metric), np.nan, np.nan)
     weights = np.array([fold.weight.sum() for fold in after])
     sums = np.array([fold.weight @ gain for fold, gain in zip(after, gains)])
     value = sums.sum() / weights.sum()
