@@ -1,0 +1,59 @@
+"""Times, the calendar periods that they fall in, and lengths of time."""
+
+import re
+import warnings
+from datetime import timedelta
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from trueodds.base.errors import InputError
+from trueodds.base.limits import check_number
+from trueodds.base.types import AnyArray, Column
+from trueodds.inputs.arrays import refuse_where
+
+Every = Literal["hour", "day", "week", "month", "quarter", "year"]
+EVERY: tuple[Every, ...] = get_args(Every)
+# A period's length in one of NumPy's units. Its name is its start in that unit.
+_LENGTHS = dict(zip(EVERY, [(1, "h"), (1, "D"), (7, "D"), (1, "M"), (3, "M"), (1, "Y")]))
+_FIRST_MONDAY = 4  # in days from 1970-01-01
+_DAYS = {"h": 1 / 24, "d": 1.0, "w": 7.0}
+_DURATION = re.compile(r"(\d+\.?\d*) *(h|hours?|d|days?|w|weeks?)?")
+_EARLIEST, _LATEST = np.datetime64("1000"), np.datetime64("3000")
+
+
+def read_times(values: Column, name: str) -> AnyArray:
+    """Times to the second, in UTC if they name a zone. Text must begin with the year."""
+    array = np.atleast_1d(np.asarray(values))
+    fix = "Pass dates, or text such as '2024-01-31'."
+    if array.dtype.kind in "biuf":
+        raise InputError(f"{name} must be dates, but holds numbers. {fix}")
+    try:
+        with warnings.catch_warnings(action="ignore"):  # that zones become UTC
+            times = array.astype("datetime64[s]")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be dates, year first ({error}). {fix}") from None
+    refuse_where(~((times >= _EARLIEST) & (times < _LATEST)), array, name, "be dates", fix)
+    return times
+
+
+def period_starts(times: AnyArray, every: Every) -> AnyArray:
+    """The start of each time's period. Weeks start on Monday."""
+    length, unit = _LENGTHS[every]
+    starts = times.astype(f"datetime64[{unit}]")
+    return starts - (starts.astype(np.int64) - (every == "week") * _FIRST_MONDAY) % length
+
+
+def period_end(name: str, every: Every) -> Any:
+    """When the next period starts."""
+    return np.datetime64(name) + _LENGTHS[every][0]
+
+
+def read_days(value: object, name: str) -> float:
+    """A length of time in days, from a number of days, a timedelta or text such as "2w"."""
+    if isinstance(value, timedelta | np.timedelta64):
+        value = float(np.timedelta64(value, "s") / np.timedelta64(1, "D"))
+    if isinstance(value, str) and (parts := _DURATION.fullmatch(value.strip().lower())):
+        value = float(parts[1]) * _DAYS[(parts[2] or "d")[0]]
+    rule = "a length of time under a century, such as '36h', '30d' or '4w'"
+    return check_number(name, value, lambda days: 0 <= days < 36_525, rule)

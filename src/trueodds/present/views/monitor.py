@@ -1,0 +1,181 @@
+"""A monitor in words and pictures."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from trueodds.base.errors import check_choice
+from trueodds.present import formats, style
+from trueodds.present.document import Document, Picture, Section, Table
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from trueodds.workflows.monitor import Drift, Monitor
+    from trueodds.workflows.monitor_state import Period
+
+_LATEST = 8
+_WIDE = (7.2, 3.2)
+_REASONS = {
+    "open": "not over yet",
+    "immature": "not mature yet",
+    "pending": "labels pending",
+    "behind": "an earlier period waits",
+}
+
+
+def describe(monitor: "Monitor") -> Document:
+    """The alarm, the drift, the latest periods and those that wait."""
+    sections = [Section("", [_drift(monitor.drift), _terms(monitor), *_notes(monitor)])]
+    if periods := monitor.periods:
+        pictures = [
+            Picture(lambda ax, kind=kind: draw(monitor, ax, kind), caption, _WIDE)  # type: ignore[misc]
+            for kind, caption in _CAPTIONS.items()
+        ]
+        sections.append(Section("Latest periods", [_table(periods[-_LATEST:]), *pictures]))
+    if waiting := monitor.waiting:
+        rows = [
+            [formats.name(w.name), _REASONS[w.reason], *map(formats.count, (w.n_rows, w.n_pending))]
+            for w in waiting
+        ]
+        sections.append(Section("Not counted", [Table(["Period", "Why", "Rows", "Pending"], rows)]))
+    if len(periods) > _LATEST:
+        sections.append(Section("All periods, latest first", [_table(periods[::-1])], True))
+    tone = "bad" if monitor.alarm else "good" if periods else "neutral"
+    return Document("Calibration monitor", _headline(monitor), sections, tone)  # type: ignore[arg-type]
+
+
+def _headline(monitor: "Monitor") -> str:
+    if drift := monitor.drift:
+        alarm_at, onset = formats.name(monitor.alarm_at), formats.name(drift.onset)
+        return f"Alarm in period {alarm_at}: a drift of {drift.kind}, since about {onset}."
+    if not monitor.periods:
+        return "No period is counted yet, so nothing is known."
+    counted = formats.count(len(monitor.periods), "period")
+    return f"No alarm in {counted}, up to {formats.name(monitor.periods[-1].name)}."
+
+
+def _drift(drift: "Drift | None") -> str:
+    if drift is None:
+        return ""
+    level = "too low" if drift.shift > 0 else "too high"
+    level += f" by {formats.number(abs(drift.shift), 2)} in log-odds"
+    slope = "overconfident" if drift.slope < 1 else "underconfident"
+    slope += f", with a slope of {formats.number(drift.slope, 2)}"
+    faults = {
+        "level": level,
+        "slope": slope,
+        "level and slope": f"{level} and {slope}",
+        "shape": "off in a way that a shift and a slope do not describe",
+    }
+    predicted, observed = map(formats.percent, (drift.predicted, drift.observed))
+    return (
+        f"In the {formats.count(drift.n_rows, 'row')} since then the probabilities are "
+        f"{faults[drift.kind]}. They expected {predicted} positives, and {observed} came."
+    )
+
+
+def _terms(monitor: "Monitor") -> str:
+    if not monitor.periods:
+        return ""
+    return (
+        f"The evidence of an error over {formats.number(monitor.tolerance)} is now "
+        f"{_evidence(monitor.periods[-1])}, from {formats.count(monitor.n_rows, 'row')} with "
+        f"positive class {formats.name(monitor.pos_label or 1)}. An alarm takes "
+        f"{formats.count(1 / monitor.alpha)}, which a smaller error reaches with a chance of at "
+        f"most {100 * monitor.alpha:g}%, however long you watch."
+    )
+
+
+def _notes(monitor: "Monitor") -> list[str]:
+    notes, reasons = [], {period.reason for period in monitor.waiting}
+    if "pending" in reasons:
+        notes.append(
+            "Periods with pending labels are not watched until they are fed again with them. If "
+            "labels are missing at random and will never come, pass --drop-pending."
+        )
+    if left_out := sum(period.n_pending for period in monitor.periods):
+        notes.append(f"Left out for an empty label: {formats.count(left_out, 'row')}.")
+    if revised := monitor.revised:
+        notes.append(
+            f"{formats.count(len(revised), 'period')} came again with other rows, from "
+            f"{formats.name(revised[0])}. The rows that were counted first stand."
+        )
+    return notes
+
+
+def _evidence(period: "Period") -> str:
+    power = period.log_evidence / math.log(10)
+    return f"1e{power:.0f}" if power >= 6 else formats.number(10**power, 1)
+
+
+def _table(periods: "tuple[Period, ...]") -> Table:
+    rows = [
+        [
+            formats.name(p.name),
+            formats.count(p.n_rows),
+            formats.percent(p.predicted),
+            formats.percent(p.observed[0]),
+            formats.span(p.observed[1], p.observed[2], formats.percent),
+            formats.number(p.slope and p.slope[0], 2),
+            _evidence(p),
+        ]
+        for p in periods
+    ]
+    header = ["Period", "Rows", "Predicted", "Observed", "95% interval", "Slope", "Evidence"]
+    return Table(header, rows)
+
+
+_CAPTIONS = {
+    "evidence": "The alarm rises when the evidence first crosses the dashed line.",
+    "level": "Observed less predicted rate, with 95% intervals. One in twenty misses 0 by chance.",
+    "slope": "Under 1 the probabilities are too extreme, and over 1 too timid.",
+}
+
+
+def draw(monitor: "Monitor", ax: "Axes", kind: str = "evidence") -> None:
+    """Each period's "evidence", "level" or "slope"."""
+    check_choice("kind", kind, _CAPTIONS)
+    names = [period.name for period in monitor.periods]
+    ylabel = {"evidence": _draw_evidence, "level": _draw_level, "slope": _draw_slope}[kind](
+        monitor, ax
+    )
+    if drift := monitor.drift:
+        ends = names.index(drift.onset) - 0.5, len(names) - 0.5
+        ax.axvspan(*ends, color=style.RED, alpha=0.08, linewidth=0, label="Since the onset")
+    ticks = range(0, len(names), len(names) // 5 + 1)
+    ax.set_xticks(ticks, [style.label(names[tick], 13) for tick in ticks], fontsize="small")
+    style.finish(ax, "Period", ylabel)
+
+
+def _draw_evidence(monitor: "Monitor", ax: "Axes") -> str:
+    # Evidence soon outgrows any axis, and what matters is where it crosses.
+    ceiling = 3 * math.log(1 / monitor.alpha) + 5
+    evidence = np.exp(np.minimum([period.log_evidence for period in monitor.periods], ceiling))
+    ax.semilogy(evidence, color=style.BLUE, marker="." if len(evidence) < 100 else "")
+    ax.axhline(1 / monitor.alpha, label="Alarm level", **style.REFERENCE)
+    ax.set_ylim(top=math.exp(ceiling) if monitor.alarm else 5 / monitor.alpha)
+    return "Evidence against the model"
+
+
+def _draw_level(monitor: "Monitor", ax: "Axes") -> str:
+    _draw_intervals(ax, [np.subtract(p.observed, p.predicted) for p in monitor.periods], 0)
+    tolerance = monitor.tolerance or 0.0
+    ax.axhspan(-tolerance, tolerance, color=style.GREEN, label="Tolerance", **style.BAND)
+    return "Observed less predicted"
+
+
+def _draw_slope(monitor: "Monitor", ax: "Axes") -> str:
+    _draw_intervals(ax, [period.slope or [np.nan] * 3 for period in monitor.periods], 1)
+    low, high = ax.get_ylim()
+    ax.set_ylim(max(low, -1), min(high, 3))
+    return "Calibration slope"
+
+
+def _draw_intervals(ax: "Axes", figures: list[Any], ideal: float) -> None:
+    value, low, high = np.reshape(figures, (-1, 3)).T
+    size = min(1.0, 80 / max(len(value), 1))
+    ax.vlines(range(len(value)), low, high, color=style.SKY, linewidth=max(size, 0.1))
+    ax.plot(value, "o", color=style.BLUE, markersize=1 + 2.5 * size, markeredgewidth=0)
+    ax.axhline(ideal, **style.REFERENCE)

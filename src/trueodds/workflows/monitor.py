@@ -1,0 +1,333 @@
+"""`Monitor`: an alarm for drift in calibration that stays valid however often one looks."""
+
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from trueodds.base.atomic import PathLike
+from trueodds.base.errors import InputError, listing, warn
+from trueodds.base.ops import LARGEST_EXPONENT, logit
+from trueodds.base.records import load_record, require, save_record, to_plain
+from trueodds.base.result import Result
+from trueodds.base.types import Column
+from trueodds.inputs.matrix import ClassRows
+from trueodds.inputs.periods import period_end, read_days, read_times
+from trueodds.inputs.scores import is_probability
+from trueodds.stats.bins import FEW_SCORES
+from trueodds.stats.drift import Kind, name_drift
+from trueodds.stats.sample import Sample
+from trueodds.tallies.tally import Tally
+from trueodds.workflows.monitor_batches import (
+    Batch,
+    batches_of_rows,
+    batches_of_tally,
+    fill_pending,
+)
+from trueodds.workflows.monitor_state import Period, Reason, Settings, State, Waiting
+from trueodds.workflows.sources import read_source
+
+if TYPE_CHECKING:
+    from trueodds.workflows.compare import Comparison
+
+FORMAT_VERSION = 1
+# Without a maturity, a few empty labels are given up once this many later periods are seen.
+_PATIENCE = 4
+_SHOWN = ("alarm", "alarm_at", "alpha", "tolerance", "evidence", "drift", "n_rows", "n_pending")
+_LISTED = ("settings", "pos_label", "revised", "waiting", "periods")
+
+
+@dataclass(frozen=True)
+class Drift:
+    """The rows from the likely onset to the latest period. These are estimates, not tests."""
+
+    kind: Kind
+    onset: str
+    n_rows: int
+    predicted: float
+    observed: float
+    shift: float  # in log-odds; above 0 if the probabilities are too low
+    slope: float  # under 1 if they are overconfident
+
+
+class Monitor(Result):
+    """Watches binary probabilities period by period.
+
+    While the calibration error, the mean of |true rate - probability|, stays within `tolerance`,
+    the chance that the alarm ever rises is at most `alpha`. That takes independent rows, and
+    labels that are final: if a row is absent or 0 until its label arrives, set `maturity`.
+
+    Parameters
+    ----------
+    alpha : float
+    tolerance : float, optional
+        By default a tenth of the rarer outcome's predicted rate in the first period, at most 0.03.
+    every : {"hour", "day", "week", "month", "quarter", "year"}, optional
+        Cut dates into such periods. The last one waits until a later date shows it complete.
+    maturity : str, number of days or timedelta
+        How long after a period's end its labels are final, such as "30d".
+    since : date, optional
+        Ignore periods that start before it.
+    drop_pending : bool
+        Leave out rows with an empty label at once. That is safe only if they are empty at random.
+    scale : {"probability", "percent", "logit"}
+
+    Examples
+    --------
+    >>> Monitor().update([1] * 150 + [0] * 150, [0.2] * 300, period="week 1").alarm
+    True
+    """
+
+    view: ClassVar[str] = "monitor"
+
+    def __init__(
+        self,
+        alpha: float = 0.05,
+        tolerance: float | None = None,
+        *,
+        every: Any = None,
+        maturity: object = 0,
+        since: object = None,
+        drop_pending: bool = False,
+        scale: Any = "probability",
+    ) -> None:
+        start = None if since is None else str(read_times(since, "since")[0])
+        days = read_days(maturity, "maturity")
+        settings = Settings(alpha, tolerance, every, days, start, bool(drop_pending), scale)
+        self._state = State(settings, tolerance)
+        self.revised: tuple[str, ...] = ()  # counted periods that the last feed gave other rows
+
+    def update(
+        self,
+        y_true: Column,
+        y_proba: Column = None,
+        sample_weight: Column = None,
+        period: Column = None,
+        *,
+        counts: Column = None,
+        pos_label: object = None,
+        as_of: object = None,
+    ) -> Self:
+        """Count the periods that are new, complete and mature. Feed the others again later.
+
+        Parameters
+        ----------
+        y_true, y_proba : arrays of shape (n,), or a Tally alone
+            A label that is None or NaN is pending. A tally's groups are its periods.
+        sample_weight, counts, pos_label
+            As for `Calibrator.fit`.
+        period : a name or a date, or one for each row, optional
+            By default the rows are one period, with the next number.
+        as_of : date, optional
+            The time up to which the rows are complete. By default the latest among them.
+        """
+        state, every, pending = self._state, self.settings.every, np.zeros(0, dtype=np.bool_)
+        if not isinstance(y_true, Tally) and y_proba is not None:
+            y_true, pending = fill_pending(y_true)
+            pos_label = state.pos_label if pos_label is None else pos_label
+        options = {"sample_weight": sample_weight, "counts": counts, "pos_label": pos_label}
+        source = read_source(y_true, y_proba, scale=self.settings.scale, **options)
+        if isinstance(source, ClassRows):
+            raise InputError(
+                "A monitor takes binary scores. Pass one class's column and outcomes, or the top "
+                "probability and whether that class was right."
+            )
+        if isinstance(source, Tally):
+            batches = batches_of_tally(source, period, every)
+        else:
+            batches = batches_of_rows(source, pending, period, every)
+        return self.feed(batches, source.scale, source.pos_label, as_of)
+
+    def feed(self, batches: list[Batch], scale: Any, pos_label: str, as_of: object = None) -> Self:
+        """`update`, for rows that are already cut into periods, in order."""
+        state, settings = self._state, self.settings
+        if not state.periods:
+            state.settings = replace(settings, scale=scale)
+        rule = f"This monitor reads {settings.scale} scores, but these are on the {scale} scale."
+        require(scale == state.settings.scale, rule)
+        require(settings.every or as_of is None, "as_of needs dates. Pass every='week' too.")
+        now = None
+        if settings.every:
+            latest = max(batch.span[1] for batch in batches)
+            now = read_times(latest if as_of is None else as_of, "as_of")[0]
+        if state.pos_label is None and any(_has_both_outcomes(batch) for batch in batches):
+            state.pos_label = pos_label
+        self._count_ready(self._with_open(self._uncounted(batches)), now)
+        return self
+
+    def _uncounted(self, batches: list[Batch]) -> list[Batch]:
+        counted, since = {period.name: period for period in self.periods}, self.settings.since
+        if not batches[0].name:
+            batches = [replace(batches[0], name=self._next_name(batches[0], counted))]
+        repeats = [batch for batch in batches if batch.name in counted]
+        self.revised = tuple(b.name for b in repeats if not counted[b.name].is_of(b.sketch))
+        if self.revised:
+            warn(
+                f"Periods that were already counted now have other rows: {listing(self.revised)}. "
+                "Their first rows stand. If labels came late, start afresh with a longer maturity."
+            )
+        return [
+            batch
+            for batch in batches
+            if batch.name not in counted
+            and (since is None or np.datetime64(batch.name) >= np.datetime64(since))
+        ]
+
+    def _next_name(self, batch: Batch, counted: dict[str, Period]) -> str:
+        """A new number, unless these rows were counted. Few distinct scores can recur by chance."""
+        if batch.sketch and len(batch.sketch.tally) > FEW_SCORES:
+            for period in self.periods:
+                if period.n_rows == batch.n_labelled and period.is_of(batch.sketch):
+                    return period.name
+        return next(str(n) for n in count(len(counted) + 1) if str(n) not in counted)
+
+    def _with_open(self, batches: list[Batch]) -> list[Batch]:
+        """The batches, joined with what earlier feeds held of the period that was still open."""
+        held = self._state.open
+        if held is None:
+            return batches
+        by_name = {batch.name: batch for batch in batches}
+        if held.name in by_name:
+            by_name[held.name] = _continued(held, by_name[held.name])
+        elif any(w.name == held.name and not w.n_pending for w in self.waiting):
+            by_name[held.name] = held
+        return [by_name[name] for name in sorted(by_name)]
+
+    def _count_ready(self, batches: list[Batch], now: Any) -> None:
+        """In order, since the periods whose labels come first need not be typical ones."""
+        state, held_up = self._state, False
+        waiting = {period.name: period for period in state.waiting}
+        for index, batch in enumerate(batches):
+            reason = self._reason_to_wait(batch, now, n_later=len(batches) - 1 - index)
+            if reason is None and not held_up:
+                state.count(batch)
+                waiting.pop(batch.name, None)
+                state.open = None if state.open and state.open.name == batch.name else state.open
+                continue
+            n_rows = batch.n_labelled + batch.n_pending
+            waiting[batch.name] = Waiting(batch.name, reason or "behind", n_rows, batch.n_pending)
+            if reason == "open" and not (held_up or batch.n_pending or self.settings.maturity):
+                state.open = batch
+            held_up |= batch.sketch is not None or not self.settings.drop_pending
+        state.waiting = tuple(waiting.values())
+
+    def _reason_to_wait(self, batch: Batch, now: Any, n_later: int) -> Reason | None:
+        settings = self.settings
+        if settings.every:
+            age = (now - period_end(batch.name, settings.every)) / np.timedelta64(1, "D")
+            if age < settings.maturity:
+                return "open" if age < 0 else "immature"
+        if batch.sketch is None:
+            return "pending"
+        if not batch.n_pending or settings.drop_pending:
+            return None
+        few = batch.pending_share <= self._state.tolerance_for(batch.sketch)
+        return None if few and (settings.maturity or n_later >= _PATIENCE) else "pending"
+
+    @property
+    def alarm(self) -> bool:
+        """Whether the evidence has ever reached 1 / alpha. It stays raised."""
+        return self.alarm_at is not None
+
+    @property
+    def alarm_at(self) -> str | None:
+        """The period that raised the alarm."""
+        return self._state.alarm_at
+
+    @property
+    def evidence(self) -> float:
+        """The e-value now: what a stake of 1 against the model has become."""
+        latest = self.periods[-1].log_evidence if self.periods else 0.0
+        return float(np.exp(min(latest, LARGEST_EXPONENT)))
+
+    @property
+    def drift(self) -> Drift | None:
+        """What went wrong and since when, once there is an alarm."""
+        if not self.alarm:
+            return None
+        since = self._state.stretches[0]
+        sample, (kind, *fit) = Sample(since.sketch.tally), name_drift(since.sketch.tally)
+        onset = self.periods[since.start].name
+        return Drift(kind, onset, sample.tally.n_rows, sample.predicted, sample.rate, *fit)
+
+    @property
+    def settings(self) -> Settings:
+        return self._state.settings
+
+    @property
+    def alpha(self) -> float:
+        return self.settings.alpha
+
+    @property
+    def tolerance(self) -> float | None:
+        """The error that raises no alarm. A default is None until a period is counted."""
+        return self._state.tolerance
+
+    @property
+    def pos_label(self) -> str | None:
+        return self._state.pos_label
+
+    @property
+    def periods(self) -> tuple[Period, ...]:
+        """The counted periods, in the order in which they were counted."""
+        return self._state.periods
+
+    @property
+    def waiting(self) -> tuple[Waiting, ...]:
+        """The periods seen but not counted, each with the reason."""
+        return self._state.waiting
+
+    @property
+    def n_rows(self) -> int:
+        """The rows counted."""
+        return sum(period.n_rows for period in self.periods)
+
+    @property
+    def n_pending(self) -> int:
+        """The rows seen without a label, whether they wait or were left out."""
+        return sum(p.n_pending for p in self.waiting) + sum(p.n_pending for p in self.periods)
+
+    def refit(self, method: str = "auto") -> "Comparison":
+        """Fit the rows since the onset. See the result's `calibrator` and held-out `gain`."""
+        from trueodds.workflows.compare import compare
+
+        require(self.alarm, "There is no alarm, so there is no onset to refit from.")
+        tally, scale = self._state.stretches[0].sketch.tally, self.settings.scale
+        scores = tally.low if is_probability(scale) else logit(tally.low)
+        sums = {name: sums for name, sums in tally.sums.items() if name != "score"}
+        return compare(Tally(scores, scores, sums, scale, self.pos_label or "1"), methods=[method])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure under its attribute's name, as strict JSON values."""
+        return {name: to_plain(getattr(self, name)) for name in _SHOWN + _LISTED}
+
+    def save(self, path: PathLike) -> None:
+        """Write the state as versioned JSON, atomically. It holds no rows."""
+        save_record(path, self._state, "monitor", FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Go on from a saved state. A damaged file is refused with the reason."""
+        monitor = cls()
+        monitor._state = load_record(path, State, "monitor", FORMAT_VERSION)
+        return monitor
+
+
+def _has_both_outcomes(batch: Batch) -> bool:
+    return batch.sketch is not None and all(side.any() for side in batch.sketch.tally.sides())
+
+
+def _continued(held: Batch, new: Batch) -> Batch:
+    """Later rows add to an open period, and a fuller copy of it replaces it."""
+    (first, last), (new_first, new_last) = held.span, new.span
+    if new_first > last:
+        return held + new
+    if new_first <= first and new_last >= last:
+        return new
+    if new_first >= first and new_last <= last:
+        return held
+    raise InputError(
+        f"Rows from {new_first} to {new_last} partly overlap those already fed for the open "
+        f"period {held.name}. Feed the whole period, or only rows after {last}."
+    )

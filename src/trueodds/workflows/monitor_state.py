@@ -1,0 +1,193 @@
+"""All that a monitor remembers, and how one period changes it. This is the state file."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+import numpy as np
+
+from trueodds.base.errors import check_choice
+from trueodds.base.limits import MAX_PERIODS, check_limit, check_number
+from trueodds.base.records import require
+from trueodds.base.result import Estimate
+from trueodds.base.types import Floats
+from trueodds.inputs.periods import EVERY, Every, read_days, read_times
+from trueodds.inputs.scores import SCALES, Scale, require_probabilities
+from trueodds.stats import betting
+from trueodds.stats.clinical import intercept_and_slope
+from trueodds.stats.sample import Sample
+from trueodds.stats.scoring import base_rate
+from trueodds.stats.sketch import Sketch
+from trueodds.stats.verdict import default_tolerance
+from trueodds.workflows.monitor_batches import Batch
+from trueodds.workflows.notices import Fingerprint
+
+Reason = Literal["open", "immature", "pending", "behind"]
+_MOST_STRETCHES = 12
+
+
+@dataclass(frozen=True)
+class Settings:
+    """What is fixed before monitoring starts. `maturity` is in days."""
+
+    alpha: float
+    tolerance: float | None
+    every: Every | None
+    maturity: float
+    since: str | None
+    drop_pending: bool
+    scale: Scale
+
+    def __post_init__(self) -> None:
+        check_number("alpha", self.alpha, lambda x: 0 < x < 1, "between 0 and 1")
+        if self.tolerance is not None:
+            check_number("tolerance", self.tolerance, lambda x: 0 <= x < 1, "from 0 to under 1")
+        check_choice("scale", self.scale, SCALES)
+        require_probabilities(self.scale)
+        read_days(self.maturity, "maturity")
+        if self.since is not None:
+            read_times(self.since, "since")
+        if self.every is not None:
+            check_choice("every", self.every, EVERY)
+        dated = self.maturity or self.since
+        require(self.every or not dated, "maturity and since need dates. Pass every='week' too.")
+
+
+@dataclass(frozen=True)
+class Period:
+    """One counted period. Its intervals describe it alone, and raise no alarm."""
+
+    name: str
+    n_rows: int
+    n_pending: int  # left out for good
+    predicted: float
+    observed: tuple[float, float, float]  # the rate, then its 95% interval
+    slope: tuple[float, float, float] | None
+    log_evidence: float  # after this period
+    mean_scores: tuple[float, float]  # of negatives and positives
+
+    @classmethod
+    def of(cls, batch: Batch, sample: Sample, log_evidence: float) -> Self:
+        def ends(figure: Estimate) -> tuple[float, float, float]:
+            return float(figure.value), float(figure.low), float(figure.high)
+
+        slope = ends(intercept_and_slope(sample)[1])
+        return cls(
+            batch.name,
+            batch.n_labelled,
+            batch.n_pending,
+            sample.predicted,
+            ends(base_rate(sample)),
+            slope if np.isfinite(slope).all() else None,
+            log_evidence,
+            Fingerprint.of(sample.tally).mean_scores,
+        )
+
+    def is_of(self, sketch: Sketch | None) -> bool:
+        """Whether these are the rows that were counted."""
+        if sketch is None:
+            return False
+        same_rate = np.isclose(Sample(sketch.tally).rate, self.observed[0], rtol=1e-6, atol=0)
+        known = Fingerprint(self.n_rows, self.mean_scores)
+        return bool(same_rate) and known.matches(Fingerprint.of(sketch.tally))
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """A period that was seen but not counted.
+
+    It is "open" until a later time is seen, then "immature" until it is old enough, then
+    "pending" while labels are empty. It is "behind" if only an earlier period holds it up.
+    """
+
+    name: str
+    reason: Reason
+    n_rows: int
+    n_pending: int
+
+
+@dataclass(frozen=True, eq=False)
+class Stretch:
+    """The rows from one counted period, by its index, up to the next stretch."""
+
+    start: int
+    sketch: Sketch
+
+
+@dataclass(eq=False)
+class State:
+    """Old stretches are longer than recent ones. After an alarm there is one, from the onset."""
+
+    settings: Settings
+    tolerance: float | None = None
+    pos_label: str | None = None
+    weight_ratio: float = 1.0
+    alarm_at: str | None = None
+    waiting: tuple[Waiting, ...] = ()
+    periods: tuple[Period, ...] = ()
+    log_wealth: Floats = field(default_factory=lambda: np.zeros(0))
+    stretches: tuple[Stretch, ...] = ()
+    open: Batch | None = None  # kept, in case the next feed goes on where this one stopped
+
+    def __post_init__(self) -> None:
+        names, starts = {p.name for p in self.periods}, [s.start for s in self.stretches]
+        require(len(names) == len(self.periods), "a period is listed twice")
+        require(self.alarm_at is None or self.alarm_at in names, "the alarm is in no period")
+        n_bets = betting.N_BETS if names else 0
+        require(self.log_wealth.shape == (n_bets,), f"log_wealth must hold {n_bets} numbers")
+        in_order = bool(starts) == bool(names) and (np.diff([-1, *starts, len(names)]) > 0).all()
+        require(in_order, "the stretches must follow the periods")
+        known = not names if self.tolerance is None else 0 <= self.tolerance < 1
+        require(known and self.weight_ratio > 0, "tolerance or weight_ratio is out of range")
+        if self.open:
+            require(self.settings.every, "only a monitor of dates has an open period")
+            read_times([self.open.name, *self.open.span], "the open period")
+
+    def tolerance_for(self, sketch: Sketch) -> float:
+        """The audit's default, at the predicted rate, so that no label has a say in it."""
+        if self.tolerance is not None:
+            return self.tolerance
+        sample = Sample(sketch.tally)
+        sample.rate = sample.predicted
+        return default_tolerance(sample)
+
+    def count(self, batch: Batch) -> None:
+        """Settle the bets on one more period."""
+        assert batch.sketch is not None
+        tally, index = batch.sketch.tally, len(self.periods)
+        check_limit("periods", index + 1, MAX_PERIODS, "Use longer periods, or start afresh.")
+        self.tolerance = self.tolerance_for(batch.sketch)
+        self.weight_ratio = betting.ratio_of_weights(tally) or self.weight_ratio
+        # Leaving rows out moves the error by at most their share, whatever their labels are.
+        allowed = self.tolerance
+        if not self.settings.drop_pending:
+            allowed += batch.pending_share * (1 + self.tolerance)
+        returns = betting.log_returns(tally, allowed, self.weight_ratio)
+        self.log_wealth = betting.grow(self.log_wealth, index, returns)
+        evidence = betting.log_evidence(self.log_wealth, index + 1)
+        self.periods += (Period.of(batch, Sample(tally), evidence),)
+        self.stretches += (Stretch(index, batch.sketch),)
+        if self.alarm_at is not None:
+            self._join(0)
+        elif evidence >= -np.log(self.settings.alpha):
+            self.alarm_at = batch.name
+            self.stretches = (self._since_onset(self.tolerance),)
+        elif len(self.stretches) > _MOST_STRETCHES:
+            ages = index + 1 - np.array([*(s.start for s in self.stretches), index + 1])
+            self._join(int((ages[2:] / ages[:-2]).argmax()))  # the shortest pair for its age
+
+    def _join(self, index: int) -> None:
+        first, second = self.stretches[index : index + 2]
+        joined = Stretch(first.start, first.sketch + second.sketch)
+        self.stretches = (*self.stretches[:index], joined, *self.stretches[index + 2 :])
+
+    def _since_onset(self, tolerance: float) -> Stretch:
+        """The run of last stretches on which the bets would have won most."""
+        tails = [self.stretches[-1]]
+        for stretch in self.stretches[-2::-1]:
+            tails.append(Stretch(stretch.start, stretch.sketch + tails[-1].sketch))
+
+        def winnings(tail: Stretch) -> float:
+            returns = betting.log_returns(tail.sketch.tally, tolerance, self.weight_ratio)
+            return betting.log_mean_return(returns)
+
+        return max(tails, key=winnings)
