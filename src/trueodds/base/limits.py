@@ -12,6 +12,7 @@ MAX_FOLDS = 100
 MAX_PERIODS = 10_000
 MAX_CLASSES = 1_000_000
 MAX_ENGINE_CELLS = 30_000_000
+MAX_LOADED_CELLS = 500_000_000  # rows times columns that a command holds in memory
 MAX_SAVED_BYTES = 64 * 2**20
 MAX_SAVED_DEPTH = 32
 # Squares and sums of larger margins or weights would overflow.

@@ -10,12 +10,12 @@ from trueodds.base.errors import InputError, check_choice, listing
 from trueodds.inputs.files import delimited
 from trueodds.inputs.files.database import Database, file_list, identifier, literal
 from trueodds.inputs.files.locate import (
-    STDIN,
     container,
     copy_stream,
     find_files,
     is_stream,
     matching,
+    names_standard_input,
     open_text,
 )
 
@@ -147,7 +147,7 @@ class Workbook(Text):
 def open_source(source: PathLike, wanted: Sequence[str], sheet: str | None = None) -> Source:
     """The files at `source`, whose format their content tells. `wanted` helps find the header."""
     database, paths = Database(), find_files(source)
-    name = "standard input" if str(source) == STDIN else str(source)
+    name = "standard input" if names_standard_input(source) else str(source)
     if is_stream(paths[0]):
         paths = [copy_stream(paths[0], database.scratch_file())]
     if len({container(path) for path in paths}) > 1:

@@ -16,7 +16,6 @@ from typing import TextIO
 from trueodds.base.atomic import PathLike
 from trueodds.base.errors import InputError, listing
 
-STDIN = "-"
 _SIGNATURES = {
     b"PAR1": "parquet",
     b"\x1f\x8b": "gzip",
@@ -28,7 +27,7 @@ _SIGNATURES = {
 def find_files(source: PathLike) -> list[Path]:
     """The file, the files under a folder, or those that a glob matches."""
     path = Path(source).expanduser()
-    if os.fspath(source) == STDIN or (path.exists() and not path.is_dir()):
+    if names_standard_input(source) or (path.exists() and not path.is_dir()):
         return [path]
     if path.is_dir():
         found = [file for file in path.rglob("*") if not _is_marker(file.relative_to(path))]
@@ -45,14 +44,18 @@ def _is_marker(path: Path) -> bool:
     return any(part.startswith((".", "_")) and "=" not in part for part in path.parts)
 
 
+def names_standard_input(path: PathLike) -> bool:
+    return os.fspath(path) == "-"
+
+
 def is_stream(path: Path) -> bool:
     """Standard input or a pipe, which can be read only once."""
-    return str(path) == STDIN or not path.is_file()
+    return names_standard_input(path) or not path.is_file()
 
 
 def copy_stream(path: Path, copy: Path) -> Path:
     """Save a stream, so that it can be read twice."""
-    with sys.stdin.buffer if str(path) == STDIN else path.open("rb") as stream:
+    with sys.stdin.buffer if names_standard_input(path) else path.open("rb") as stream:
         with copy.open("wb") as file:
             shutil.copyfileobj(stream, file)
     return copy

@@ -3,10 +3,10 @@
 import csv
 import gzip
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal, NoReturn
 
 import duckdb
@@ -16,7 +16,7 @@ from trueodds.base.atomic import PathLike
 from trueodds.base.errors import InputError, check_choice
 from trueodds.base.types import AnyArray
 from trueodds.inputs.files import cells, dates
-from trueodds.inputs.files.database import identifier
+from trueodds.inputs.files.database import identifier, literal
 from trueodds.inputs.files.formats import Parquet, Source, Text, open_source
 from trueodds.inputs.files.locate import find_columns
 
@@ -125,6 +125,11 @@ class Table:
         """How many rows there are, skipped ones included."""
         return self._count("NOT blank")
 
+    @property
+    def n_stored(self) -> int:
+        """How many rows there are, blank ones too. It takes no pass over them."""
+        return self._count("true")
+
     @cached_property
     def n_missing(self) -> int:
         """How many rows are skipped for an empty cell."""
@@ -137,7 +142,20 @@ class Table:
     def arrays(self, where: str | None = None) -> dict[str, AnyArray]:
         """`relation` in memory, or the rows of a condition. An empty cell is NaN, NaT or None."""
         columns = self._select(where or self._kept).fetchnumpy()
-        return {role: _unmasked(column) for role, column in columns.items()}
+        arrays = {role: _unmasked(column) for role, column in columns.items()}
+        for role in {name.partition(".")[0] for name in arrays if "." in name}:
+            arrays[role] = np.column_stack([arrays.pop(part) for part in self.roles(role)])
+        return arrays
+
+    def by_frequency(self, role: str) -> Iterator[tuple[object, Callable[[], str]]]:
+        """A column's commonest values, each with a way to find where it first occurs."""
+        value = self.values[role]
+        counted = f"SELECT {value} FROM {self.rows} WHERE {self._kept} AND {value} IS NOT NULL"
+        for (found,) in self.database.run(f"{counted} GROUP BY 1 ORDER BY count(*) DESC LIMIT 50"):
+            yield found, partial(self._first_place, f"{value} = {literal(found)}")
+
+    def _first_place(self, where: str) -> str:
+        return self.source.place(self._position(where) or 0)
 
     def place(self, row: int) -> str:
         """Where a row of `relation`, counted from 0, is in the file: "line 12"."""

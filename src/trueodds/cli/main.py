@@ -1,0 +1,49 @@
+"""The `trueodds` command. Subcommands load on use, so that `--help` answers at once."""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+from trueodds import __version__
+from trueodds.cli.messages import reporting
+
+_SUMMARIES = {
+    "demo": "Train a small model, then audit, fix and re-audit it.",
+    "audit": "Check probabilities against outcomes.",
+    "fit": "Compare calibration methods and save the best.",
+    "apply": "Add a column of calibrated probabilities to a file.",
+    "export": "Write a calibrator as SQL or ONNX.",
+    "decide": "Choose a threshold from costs, and price miscalibration.",
+    "monitor": "Watch calibration over time, and raise an alarm on drift.",
+    "rebase": "Correct probabilities for another base rate.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_SUMMARIES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _SUMMARIES:
+            return None
+        return import_module(f"trueodds.cli.{cmd_name}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_SUMMARIES.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with reporting(ctx):
+            return super().invoke(ctx)
+
+
+@click.group(
+    "trueodds",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit status: 0 done, 1 a gate failed, 2 bad input or usage.",
+)
+@click.version_option(__version__, prog_name="trueodds")
+def main() -> None:
+    """Does your 0.85 mean 85%? Check a classifier's probabilities, fix them, and keep checking."""

@@ -1,0 +1,45 @@
+"""Results on standard output, and the files that a command may write."""
+
+import json
+from pathlib import Path
+
+import click
+
+from trueodds.base.errors import InputError
+from trueodds.base.result import Result
+from trueodds.cli.messages import notice, working
+from trueodds.inputs.files.locate import find_files, names_standard_input
+
+
+def present(result: Result, as_json: bool, html: str | None = None, detail: bool = False) -> None:
+    """Write the report if one is wanted, then print the result."""
+    if html is not None:
+        with working("Drawing the report"):
+            result.to_html(html)
+        notice(f"Wrote {html}.")
+    if as_json:
+        click.echo(json.dumps(result.to_dict(), allow_nan=False))
+    else:
+        from trueodds.present.render import show
+
+        show(result, detail)
+
+
+def protect(inputs: list[str | None], outputs: list[str | None]) -> None:
+    """Before any work, refuse an output that has no folder, or would replace another file named."""
+    targets = [Path(output) for output in outputs if output is not None]
+    if len({target.resolve() for target in targets}) < len(targets):
+        raise InputError("Two outputs would go to one file. Give each its own name.")
+    sources = [path for name in inputs if name is not None for path in find_files(name)]
+    for target in targets:
+        if str(target) == "-":
+            raise InputError("This output must be a file, not '-'. Name one.")
+        if not target.resolve().parent.is_dir():
+            raise InputError(f"Cannot write {target}: its folder does not exist. Create it first.")
+        if target.exists() and any(_is_same(source, target) for source in sources):
+            raise InputError(f"{target} is an input, so it cannot be an output. Name a new file.")
+
+
+def _is_same(source: Path, target: Path) -> bool:
+    source = Path("/dev/stdin") if names_standard_input(source) else source
+    return source.exists() and source.samefile(target)
