@@ -8,8 +8,12 @@ import numpy as np
 from trueodds.base.types import AnyArray, Floats, Integers
 
 # Weights follow this power of the evidence: a flatter average than Bayes' did better held out.
-_EVIDENCE_POWER = 1 / 3
-# Wider priors are not tried once the log evidence has fallen this far below its best.
+_EVIDENCE_POWER = 0.25
+# In a wary average, "change nothing" counts as this many priors,
+_HEAD_START = 3.0
+# a fit is shrunk by up to this share, as the cost of its freedom comes to outweigh its loss,
+_DOUBT = 0.5
+# and wider priors are not tried once the log evidence has fallen this far below its best.
 _HOPELESS = 12.0
 _CLOSE_ENOUGH = 0.05  # in nats, over all rows
 _ROUNDING = 1e-6  # of sums in float32
@@ -42,12 +46,13 @@ def cross_entropy(logits: AnyArray, labels: Integers | int, mass: Floats) -> tup
 
 
 def average_over_priors(
-    model: Model, covariances: Iterable[Floats], nested: bool = False
+    model: Model, covariances: Iterable[Floats], wary: bool = False
 ) -> tuple[Floats, float]:
     """The average of the fits, with "change nothing" among them, and the log of their weight.
 
-    Each prior has mean zero and one covariance for all blocks. `nested` says that each is a wider
-    copy of the last. The evidence is Laplace's approximation.
+    Each prior has mean zero and one covariance for all blocks. The evidence is Laplace's
+    approximation. `wary` suits a model with many parameters, whose mode is too sure of itself;
+    its priors must widen in turn.
     """
     fit = np.zeros(model.shape)
     loss, gradient = model.loss(fit)
@@ -62,16 +67,21 @@ def average_over_priors(
                 curvature = model.curvature(fit)
             if done:
                 break
-        share = model.independence
-        log_dets = np.linalg.slogdet(_steadied(curvature) / share + precision)[1]
-        occam = share * np.sum(log_dets - np.linalg.slogdet(precision)[1]) / 2
-        fits.append(fit)
+        occam = _occam_cost(curvature, precision, model.independence)
+        fits.append(fit * (1 - wary * _DOUBT * occam / (occam + loss + 1)))
         costs.append(loss + np.vdot(fit @ precision, fit) / 2 + occam)
-        if nested and costs[-1] > min(costs) + _HOPELESS:
+        if wary and costs[-1] > min(costs) + _HOPELESS:
             break
     log_weights = _EVIDENCE_POWER * (costs[0] - np.array(costs))
+    log_weights[0] = np.log(_HEAD_START) if wary else 0.0
     log_total = np.logaddexp.reduce(log_weights)
     return np.tensordot(np.exp(log_weights - log_total), fits, axes=1), float(log_total)
+
+
+def _occam_cost(curvature: Floats, precision: Floats, independence: float) -> float:
+    """How far the rows narrowed the prior, in nats: what the evidence charges for freedom."""
+    log_dets = np.linalg.slogdet(_steadied(curvature) / independence + precision)[1]
+    return independence * np.sum(log_dets - np.linalg.slogdet(precision)[1]) / 2
 
 
 def _steadied(curvature: Floats) -> Floats:

@@ -19,8 +19,6 @@ _OWN_SPREADS = [0.1, 0.4, 1.6, 6.4]
 _CROSS_SPREADS = [0.07, 0.2, 0.6, 1.8, 5.4, 16.0]
 _OWN_FLOOR = -20.0  # log-probabilities below this all count the same
 _MINOR = 0.1  # the variance of a stage's lesser parameters, against its main ones
-# The mode of a wide prior is too sure of itself, so only this much of it is kept.
-_KEPT = 0.9
 
 
 class _Addition(NamedTuple):
@@ -52,7 +50,7 @@ def _fit_own(shared: Softmax, rows: ClassRows) -> _Addition:
     model = _OwnModel(shared, rows)
     covariance = np.diag([1.0, _MINOR / model.spread**2])
     priors = (spread**2 * covariance for spread in _OWN_SPREADS)
-    fit, log_weight = average_over_priors(model, priors, nested=True)
+    fit, log_weight = average_over_priors(model, priors, wary=True)
     offsets, slopes = fit.T
     return _Addition(
         offsets - slopes * model.centre, [Term("curved", _OWN_FLOOR, slopes)], log_weight
@@ -64,11 +62,10 @@ def _fit_cross(shared: Softmax, rows: ClassRows, floors: dict[Feature, float]) -
     n_weights = model.shape[1] - 1
     covariance = np.diag(np.append(np.full(n_weights, 1 / n_weights), _MINOR))
     priors = (spread**2 * covariance for spread in _CROSS_SPREADS)
-    fit, log_weight = average_over_priors(model, priors, nested=True)
-    fit = _KEPT * fit.T
-    weights = fit[:-1] / model.spreads[:, None]
+    fit, log_weight = average_over_priors(model, priors, wary=True)
+    weights = fit.T[:-1] / model.spreads[:, None]
     terms = list(map(Term, floors, floors.values(), np.split(weights, len(floors))))
-    return _Addition(fit[-1] - model.centres @ weights, terms, log_weight)
+    return _Addition(fit[:, -1] - model.centres @ weights, terms, log_weight)
 
 
 def _total(parts: Sequence[Any]) -> Floats:
@@ -144,8 +141,8 @@ class _CrossModel(_ClassModel):
     """A softmax regression on every class's standardised features, and a constant."""
 
     # Raising a class on some rows is much the same as lowering its rival there, so the blocks
-    # count each thing that they fit about twice.
-    independence = 0.5
+    # count each thing that they fit more than twice.
+    independence = 0.4
     relative = slice(None)
 
     def __init__(self, shared: Softmax, rows: ClassRows, floors: dict[Feature, float]):
