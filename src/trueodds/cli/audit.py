@@ -86,9 +86,12 @@ def _of_tallies(data: "Loaded", settings: dict[str, Any]) -> Any:
 def _of_arrays(data: "Loaded", settings: dict[str, Any]) -> Any:
     arrays, n_missing = data.arrays, data.table.n_missing
     scores = {name: arrays[role] for name, role in data.models.items()}
-    known = settings["calibrator"].fitted.classes if "calibrator" in settings else None
     settings = settings | data.keywords | {role: arrays.get(role) for role in ("by", "cluster")}
-    settings["classes"] = data.class_names(known)
+    if "calibrator" in settings:
+        first = next(iter(scores))
+        scores[first], settings["classes"] = data.in_fitted_order(settings["calibrator"])
+    else:
+        settings["classes"] = data.class_names()
     with working("Auditing"):
         if len(scores) == 1:
             ((name, column),) = scores.items()

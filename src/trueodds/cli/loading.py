@@ -1,11 +1,11 @@
 """A command's file and column options become arrays or, if there are too many rows, a tally."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os.path import commonprefix
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -38,8 +38,8 @@ def key(column: str | None) -> Field | None:
     return None if column is None else Field(column, "key", "keep")
 
 
-def score_field(columns: str, scale: str) -> Field:
-    return Field(columns, "percent" if scale == "percent" else "number", several=True)
+def score_field(columns: str, scale: str, if_empty: Literal["skip", "keep"] = "skip") -> Field:
+    return Field(columns, "percent" if scale == "percent" else "number", if_empty, several=True)
 
 
 def fitted_scale(calibrator: "Calibrator", stated: str | None) -> str:
@@ -130,6 +130,14 @@ class Loaded:
         weights = {role: self.arrays.get(role) for role in ("sample_weight", "counts")}
         return weights | {"pos_label": self.pos_label, "scale": self.scale}
 
+    def in_fitted_order(self, calibrator: "Calibrator") -> tuple[AnyArray, Sequence[str] | None]:
+        """The scores and their classes, with the columns as the calibrator expects them."""
+        names = self.class_names(calibrator.fitted.classes)
+        if names is None or len(names) != self.arrays["score"].shape[-1]:
+            return self.arrays["score"], names
+        order = column_order(calibrator, names)
+        return self.arrays["score"][:, order], [names[column] for column in order]
+
     def class_names(self, known: Sequence[str] | None = None) -> Sequence[str] | None:
         """Each score column's label: as given, or as the columns' names spell the labels."""
         if self.classes is not None:
@@ -170,15 +178,9 @@ class Loaded:
 
     def reword(self, message: str) -> str:
         """A message about arrays, in terms of the file's columns and lines."""
-        for name, role in _GATE_NAMES.items():
-            opening = re.match(rf"({name}|Column '{role}') must ", message)
-            if opening and role in self.table.fields and (role != "score" or len(self.models) == 1):
-                column = self.table.fields[role].column
-                message = f"Column {column!r} must {message[opening.end() :]}"
-                break
         if " must hold two classes" in message:
             message += self._stray_label()
-        return with_places(message, self.table)
+        return with_places(in_columns(message, self.table), self.table.place)
 
     def _stray_label(self) -> str:
         if not isinstance(self.table, Table):
@@ -192,14 +194,35 @@ class Loaded:
         return ""
 
 
-def with_places(message: str, table: Table | ArrayFile) -> str:
+def in_columns(message: str, table: Table | ArrayFile) -> str:
+    """Name the file's column where a message opens with the argument that it became."""
+    opening = re.match(r"(?:Column '(\w+)'|([\w-]+)) must ", message)
+    if opening is None:
+        return message
+    role = opening[1] or _GATE_NAMES.get(opening[2])
+    is_unclear = opening[2] == "scores" and "score1" in table.fields
+    if role not in table.fields or is_unclear:
+        return message
+    return f"Column {table.fields[role].column!r} must {message[opening.end() :]}"
+
+
+def with_places(message: str, place: Callable[[int], str]) -> str:
     """The gate counts rows from 0, among those that it was given. People count lines."""
-    return re.sub(r"(?<= at )row (\d+)(?=\))", lambda found: table.place(int(found[1])), message)
+    return re.sub(r"(?<= at )row (\d+)(?=\))", lambda found: place(int(found[1])), message)
+
+
+def column_order(calibrator: "Calibrator", columns: Sequence[str]) -> list[int]:
+    """The score columns in the order of the calibrator's classes, if their names spell those."""
+    known = calibrator.fitted.classes or [str(number) for number in range(len(columns))]
+    spelled = spelled_classes(columns, known) if len(columns) > 2 else None
+    if spelled is None or len(known) != len(columns):
+        return list(range(len(columns)))
+    return [spelled.index(name) for name in known]
 
 
 def spelled_classes(columns: Sequence[str], labels: Sequence[str]) -> list[str] | None:
     """Columns p_dog, p_cat and p_fox name the classes dog, cat and fox, if the labels are those."""
-    shared = len(commonprefix(list(columns)))
+    shared = len(commonprefix(list(columns)))  # noqa: RUF071
     label_of = {plain_name(label): label for label in labels}
     for start in range(shared + 1):
         names = [column[start:] for column in columns]

@@ -2,12 +2,14 @@
 
 import glob
 import gzip
+import io
 import os
 import re
 import shutil
 import sys
 import unicodedata
 from collections.abc import Sequence
+from contextlib import nullcontext
 from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -55,9 +57,9 @@ def is_stream(path: Path) -> bool:
 
 def copy_stream(path: Path, copy: Path) -> Path:
     """Save a stream, so that it can be read twice."""
-    with sys.stdin.buffer if names_standard_input(path) else path.open("rb") as stream:
-        with copy.open("wb") as file:
-            shutil.copyfileobj(stream, file)
+    stream = nullcontext(sys.stdin.buffer) if names_standard_input(path) else path.open("rb")
+    with stream as content, copy.open("wb") as file:
+        shutil.copyfileobj(content, file)
     return copy
 
 
@@ -68,11 +70,13 @@ def container(path: Path) -> str:
     return next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), "none")
 
 
+def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
+    """A file, gzipped or not."""
+    return gzip.open(path) if container(path) == "gzip" else path.open("rb")
+
+
 def open_text(path: Path) -> TextIO:
-    """A UTF-8 file, gzipped or not."""
-    if container(path) == "gzip":
-        return gzip.open(path, "rt", encoding="utf-8-sig", newline="")
-    return path.open(encoding="utf-8-sig", newline="")
+    return io.TextIOWrapper(open_bytes(path), encoding="utf-8-sig", newline="")
 
 
 def plain_name(name: str) -> str:

@@ -28,12 +28,12 @@ _SUMMARY_ROWS = 3
 class Field:
     """A column to read, and what an empty cell in it does to its row.
 
-    A "percent" is a number in which 85% means 85, not 0.85. With `several`, the name may be a
-    list `a,b` or a glob `p_*`, and the columns come back as `role.0`, `role.1` and so on.
+    A "percent" is a number in which 85% means 85, not 0.85. An "order" holds dates or numbers.
+    With `several`, the name may be a list `a,b` or a glob `p_*`, and the columns come back as `role.0`, `role.1` and so on.
     """
 
     column: str
-    kind: Literal["number", "percent", "label", "key", "date"] = "number"
+    kind: Literal["number", "percent", "label", "key", "date", "order"] = "number"
     if_empty: Literal["skip", "keep", "refuse"] = "skip"
     several: bool = False
 
@@ -139,9 +139,10 @@ class Table:
         """The role, or `role.0`, `role.1` and so on if it stands for several columns."""
         return [found for found in self.fields if role in (found, found.rpartition(".")[0])]
 
-    def arrays(self, where: str | None = None) -> dict[str, AnyArray]:
-        """`relation` in memory, or the rows of a condition. An empty cell is NaN, NaT or None."""
-        columns = self._select(where or self._kept).fetchnumpy()
+    def arrays(self, part: slice | None = None) -> dict[str, AnyArray]:
+        """`relation` in memory, or a part of all staged rows. An empty cell is NaN, NaT or None."""
+        where = self._kept if part is None else f"rowid >= {part.start} AND rowid < {part.stop}"
+        columns = self._select(where).fetchnumpy()
         arrays = {role: _unmasked(column) for role, column in columns.items()}
         for role in {name.partition(".")[0] for name in arrays if "." in name}:
             arrays[role] = np.column_stack([arrays.pop(part) for part in self.roles(role)])
@@ -185,8 +186,8 @@ class Table:
     def _is_text(self, role: str, *kinds: str) -> bool:
         """Whether a column is of one of these kinds, and has to be parsed to become so."""
         kind, stored = self.fields[role].kind, self.source.types[self.index[role]]
-        if kind == "date":
-            return kind in kinds and not stored.startswith(("DATE", "TIMESTAMP"))
+        if kind in ("date", "order"):
+            return "date" in kinds and not stored.startswith(("DATE", "TIMESTAMP"))
         return kind in kinds and not cells.is_numeric(stored) and stored != "BOOLEAN"
 
     def _texts(self, kind: str) -> list[str]:
@@ -229,7 +230,7 @@ class Table:
             return cells.label_number(f"{cell}::VARCHAR") if self._is_text(role, kind) else cell
         if self._is_text(role, "number", "percent"):
             return cells.number(f"{cell}::VARCHAR", self.decimal, kind == "percent")
-        return f"{cell}::TIMESTAMP" if kind == "date" else f"{cell}::DOUBLE"
+        return f"{cell}::TIMESTAMP" if kind in ("date", "order") else f"{cell}::DOUBLE"
 
     def _refuse_unreadable(self, numbers: list[str]) -> None:
         if isinstance(self.source, Text):
@@ -258,6 +259,12 @@ class Table:
     def _settle_dates(self, role: str, date_format: str | None) -> None:
         name = identifier(role)
         filled = f"NOT {cells.is_empty(name)}"
+        as_number = f"try_cast({name} AS DOUBLE)"
+        if self.fields[role].kind == "order" and not self._count(
+            f"{filled} AND {as_number} IS NULL"
+        ):
+            self.values[role] = as_number
+            return
         texts = f"SELECT {name} FROM staged WHERE {filled}"
         spelling = date_format or dates.find_spelling(
             self.database, texts, self.fields[role].column

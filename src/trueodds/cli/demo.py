@@ -1,0 +1,141 @@
+"""`trueodds demo`: the main job from start to end, on a model trained here and now."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+from shlex import quote
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import trueodds
+from trueodds.cli.messages import working
+
+if TYPE_CHECKING:
+    from trueodds.present.document import Document
+    from trueodds.workflows.audit_result import Audit
+
+_FILES = {
+    "report.html": "is the whole audit, for a browser",
+    "reliability.png": "is the diagram, before and after",
+    "calibrator.json": "is the fix",
+    "calibration.csv": "holds the scores that it was fitted on",
+    "predictions.csv": "holds the untouched rows",
+}
+_MARKER = ".trueodds-demo"  # by which a later run knows that the files are its own
+
+
+@click.command("demo")
+@click.option(
+    *("-o", "--output", "--out", "folder"),
+    type=click.Path(file_okay=False, path_type=Path),
+    default="trueodds-demo",
+    show_default=True,
+    help="The folder to leave the files in.",
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the final audit as JSON.")
+def command(folder: Path, as_json: bool) -> None:
+    """Train a random forest, audit its probabilities, fix them and audit them again."""
+    from trueodds.cli.output import present
+    from trueodds.present.render import show
+
+    _claim(folder)
+    with working("Training a random forest on 14,000 rows"):
+        calibration, untouched = _forest_scores()
+    with working("Auditing, fixing and drawing"):
+        calibrator = trueodds.Calibrator().fit(*calibration)
+        result = trueodds.audit(untouched[1], untouched[0], calibrator=calibrator)
+        result = replace(result, name="the calibrated forest")
+        _write_rows(folder / "calibration.csv", *calibration)
+        _write_rows(folder / "predictions.csv", *untouched)
+        calibrator.save(folder / "calibrator.json")
+        _write_diagram(folder / "reliability.png", result)
+        result.to_html(folder / "report.html")
+    if as_json:
+        present(result, as_json)
+        return
+    show(_story(result, calibrator, folder))
+    # Printed apart from the story, whose wrapping would break them for pasting.
+    for arguments in [
+        "audit predictions.csv --score score --label label",
+        "fit calibration.csv --score score --label label -o calibrator.json",
+        "apply calibrator.json predictions.csv --score score -o calibrated.csv",
+    ]:
+        words = [quote(str(folder / word)) if "." in word else word for word in arguments.split()]
+        click.echo(f"  trueodds {' '.join(words)}")
+
+
+def _claim(folder: Path) -> None:
+    """Make the folder, unless the demo would overwrite files there that are not its own."""
+    taken = [name for name in _FILES if (folder / name).exists()]
+    if taken and not (folder / _MARKER).exists():
+        raise trueodds.InputError(f"{folder / taken[0]} exists. Name another folder with -o.")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _MARKER).touch()
+
+
+def _forest_scores() -> tuple[tuple[Any, Any], tuple[Any, Any]]:
+    """Scores and labels of the training rows, each by the trees that never saw it, and of others."""
+    from sklearn.datasets import make_classification
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.model_selection import train_test_split
+
+    x, y = make_classification(
+        20_000, 20, n_informative=12, n_redundant=4, weights=[0.72, 0.28], flip_y=0.02, random_state=42
+    )  # fmt: skip
+    x, x_test, y, y_test = train_test_split(x, y, test_size=6_000, stratify=y, random_state=42)
+    forest = RandomForestClassifier(300, oob_score=True, n_jobs=-1, random_state=42).fit(x, y)
+    return (forest.oob_decision_function_[:, 1], y), (forest.predict_proba(x_test)[:, 1], y_test)
+
+
+def _write_rows(path: Path, scores: Any, labels: Any) -> None:
+    from trueodds.base.atomic import replacing
+
+    with replacing(path) as draft, draft.open("w", newline="") as file:
+        rows = zip(scores.tolist(), labels.tolist())
+        csv.writer(file, lineterminator="\n").writerows([("score", "label"), *rows])
+
+
+def _write_diagram(path: Path, result: "Audit") -> None:
+    from matplotlib.figure import Figure
+
+    from trueodds.base.atomic import replacing
+
+    figure = Figure(figsize=(6.4, 5.4), layout="constrained")
+    result.plot(figure.add_subplot())
+    with replacing(path) as draft:
+        figure.savefig(draft, format="png", dpi=150)
+
+
+def _story(after: "Audit", calibrator: Any, folder: Path) -> "Document":
+    from trueodds.present.document import Document, Section, Table
+    from trueodds.present.formats import count, number, percent
+    from trueodds.present.render import headline
+
+    before = after.before
+    assert before is not None
+    stated = before.bins.mean_predicted
+    columns = stated, before.bins.observed_rate, calibrator.predict(stated)
+    claims = Table(
+        ["The forest said", "It came true", "Now it says"],
+        [[percent(value) for value in row] for row in zip(*columns)],
+    )
+    measures = {"ece": f"ECE ({after.n_bins} {after.strategy} bins)", "brier": "Brier score"}
+    measures["auc"] = "AUC (the ranking)"
+    figures = [
+        [title, *(number(getattr(audit, name).value) for audit in (before, after))]
+        for name, title in measures.items()
+    ]
+    change = Table(["", "Before", "After"], [["Verdict", before.verdict, after.verdict], *figures])
+    fix = "The auto calibrator was fitted on the forest's out-of-bag scores, not on these rows."
+    return Document(
+        "Does your 0.85 mean 85%?",
+        f"A random forest, judged on {count(after.n_rows, 'row')} that it never saw.",
+        [
+            Section("1. Audit", [headline(before)]),
+            Section("2. Fix", [fix, claims]),
+            Section("3. Audit again", [headline(replace(after, before=None)), change]),
+            Section(f"Left in {folder}", [" ".join(f"{n} {text}." for n, text in _FILES.items())]),
+            Section("Your turn", ["Try the same steps on these files, then on your own:"]),
+        ],
+    )
