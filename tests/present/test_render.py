@@ -6,8 +6,8 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import pytest
-from rich.cells import cell_len
 from present.cases import AWKWARD_NAMES
+from rich.cells import cell_len
 
 from trueodds.present import formats, render, style
 from trueodds.present.document import Document, Picture, Section, Table

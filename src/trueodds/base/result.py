@@ -52,6 +52,10 @@ class Result:
         """Draw the result's main picture, on `ax` if given."""
         return _present("render").plot(self, ax, **options)
 
+    def to_text(self, detail: bool = False) -> str:
+        """What `print` shows; with `detail`, every table and paragraph of the page."""
+        return _present("render").text(self, detail)
+
     def to_html(self, path: PathLike | None = None) -> str:
         """One self-contained page, also written to `path` if given."""
         page = _present("render").page(self)
@@ -63,7 +67,7 @@ class Result:
         return _present("render").fragment(self)
 
     def __str__(self) -> str:
-        return _present("render").text(self)
+        return self.to_text()
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {_present('render').headline(self)}>"

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Tone = Literal["good", "bad", "neutral"]
+
 
 @dataclass(frozen=True)
 class Table:
@@ -48,4 +50,4 @@ class Document:
     title: str
     headline: str  # the answer, in a sentence
     sections: Sequence[Section]
-    tone: Literal["good", "bad", "neutral"] = "neutral"
+    tone: Tone = "neutral"

@@ -18,18 +18,18 @@ def headline(result: Result | Document) -> str:
     return visible(_describe(result).headline)
 
 
-def text(result: Result | Document) -> str:
+def text(result: Result | Document, detail: bool = False) -> str:
     """Plain text, 80 columns wide."""
-    return "\n".join(line for line, _ in terminal.lines(_describe(result)))
+    return "\n".join(line for line, _ in terminal.lines(_describe(result), detail=detail))
 
 
-def show(result: Result | Document) -> None:
+def show(result: Result | Document, detail: bool = False) -> None:
     """Print to standard output, in colour on a terminal."""
     from rich.console import Console
 
     console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
     width = min(max(shutil.get_terminal_size().columns, 40), 100)
-    for line, style in terminal.lines(_describe(result), width):
+    for line, style in terminal.lines(_describe(result), width, detail):
         console.print(
             line.encode(console.encoding, "backslashreplace").decode(console.encoding), style=style
         )

@@ -16,13 +16,13 @@ _TONES = {"good": "bold green", "bad": "bold red", "neutral": "bold"}
 Line = tuple[str, str]  # the text and its rich style
 
 
-def lines(document: Document, width: int = WIDTH) -> Iterator[Line]:
-    """Everything but the pictures and the sections meant for a page."""
+def lines(document: Document, width: int = WIDTH, detail: bool = False) -> Iterator[Line]:
+    """Everything but the pictures; the sections meant for a page only with `detail`."""
     yield from _paragraph(document.title, width, "dim")
     yield from _paragraph(document.headline, width, _TONES[document.tone])
     for section in document.sections:
         blocks = [block for block in section.blocks if block and isinstance(block, str | Table)]
-        if section.page_only:
+        if section.page_only and not detail:
             continue
         for index, block in enumerate(blocks):
             yield "", ""
