@@ -12,6 +12,8 @@ import numpy as np
 
 from trueodds.base.types import Floats, Mask
 from trueodds.inputs.labels import DRAW, NEGATIVE, POSITIVE
+from trueodds.stats.bins import FEW_SCORES
+from trueodds.stats.sketch import blind_starts, variance_rank
 from trueodds.tallies.tally import Tally
 
 _STAKES = 0.8 / 2.0 ** np.arange(10)
@@ -19,7 +21,8 @@ _STAKES = 0.8 / 2.0 ** np.arange(10)
 _MOST_LOST, _MOST_CHARGED = 0.8, 0.15
 # Whether a bet expects more positives than stated, in each quarter of the scores.
 _PATTERNS = np.array(list(product([False, True], repeat=4)))
-# Shares of the wealth: the patterns, first and last of level; two slopes about 0.5; cell by cell.
+# Shares of the wealth: the patterns (the first and last are of level), two slopes about 0.5, and
+# a bet both ways in each run of scores, which wins on any shape once there are enough rows.
 _FAVOUR = np.array([4.0, *[1.0] * (len(_PATTERNS) - 2), 4.0, 4.0, 4.0, 2.0])
 _LOG_PRIOR = np.log(np.repeat(_FAVOUR / _FAVOUR.sum() / len(_STAKES), len(_STAKES)))
 N_BETS = len(_LOG_PRIOR)
@@ -29,14 +32,15 @@ _RESERVE_PERIODS = 20
 def log_returns(tally: Tally, tolerance: float, weight_ratio: float = 1.0) -> Floats:
     """The logarithm of what each bet multiplies its wealth by on these rows.
 
-    `weight_ratio`, of negatives to positives, stands in for a class that the rows lack.
+    `weight_ratio`, of negatives to positives, sizes the stakes and stands in for a class that the
+    rows lack. It should come from earlier rows, so that these labels have no say in the stakes.
     """
     up, down = _cell_returns(tally, tolerance, weight_ratio)
     high = tally.probability > 0.5
-    variance = tally.weight * tally.probability * (1 - tally.probability)
-    quarter = 4 * (variance.cumsum() - variance / 2) / (variance.sum() or 1.0)
-    rises = np.vstack([_PATTERNS[:, quarter.astype(np.intp).clip(max=3)], high, ~high])
-    either = (np.logaddexp(up, down) - np.log(2)).sum(axis=1)
+    quarter = (4 * variance_rank(tally)).astype(np.intp).clip(max=3)
+    rises = np.vstack([_PATTERNS[:, quarter], high, ~high])
+    in_runs = np.add.reduceat([up, down], blind_starts(tally, FEW_SCORES), axis=2)
+    either = (np.logaddexp(*in_runs) - np.log(2)).sum(axis=1)
     return np.concatenate([(rises @ up.T + ~rises @ down.T).ravel(), either])
 
 
@@ -59,10 +63,10 @@ def _cell_returns(tally: Tally, tolerance: float, weight_ratio: float) -> Floats
     positive = positive or negative / weight_ratio or unit.max()
     negative = negative or positive * weight_ratio
     heaviest = max(negative, positive, unit.max())
-    stakes = _STAKES[:, None] / min(negative, positive)
+    stakes = _STAKES[:, None] * max(weight_ratio, 1 / weight_ratio) / heaviest
     charged = np.minimum(stakes, _MOST_CHARGED / (heaviest * tolerance + 1e-100 * heaviest))
     # Beyond the scores at which an outcome was seen, it may be sampled as thinly as any row.
-    cautious = np.minimum(charged, _STAKES[:, None] / heaviest)
+    cautious = np.minimum(charged, _MOST_LOST / heaviest)
     up = np.where(_seen_before(unit[NEGATIVE][::-1])[::-1], charged, cautious)
     down = np.where(_seen_before(unit[POSITIVE]), charged, cautious)
     up = up / np.maximum(up * negative * stated / _MOST_LOST, 1.0)
@@ -74,9 +78,9 @@ def _cell_returns(tally: Tally, tolerance: float, weight_ratio: float) -> Floats
 
 
 def _seen_before(unit: Floats) -> Mask:
-    """Whether an outcome occurs in an earlier cell. One that occurs nowhere tells nothing."""
+    """Whether an outcome occurs in an earlier cell."""
     seen = unit > 0
-    return (seen.cumsum() > seen) | ~seen.any()
+    return seen.cumsum() > seen
 
 
 def _reserve(n_periods: int) -> float:

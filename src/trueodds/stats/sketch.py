@@ -1,4 +1,4 @@
-"""A tally cut down to a few dozen cells, small enough to keep in a monitor's state."""
+"""A tally cut down to a few cells, small enough to keep in a monitor's state."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from trueodds.base.records import require
-from trueodds.base.types import Floats
-from trueodds.stats.bins import balanced_rank, starts_of
+from trueodds.base.types import Floats, Integers
+from trueodds.stats.bins import starts_of
 from trueodds.tallies.tally import Tally, combine
 
-_CELLS = 32
+FINE_CELLS, COARSE_CELLS = 128, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +35,11 @@ class Sketch:
         require((self.probability <= weight * (1 + 1e-9)).all(), "a probability is above 1")
 
     @classmethod
-    def of(cls, tally: Tally) -> Self:
-        """Cells that resolve both the rows and the rare events, with a cut at 0.5."""
-        cell = np.arange(len(tally))
-        if len(tally) > _CELLS:
-            cell = (balanced_rank(tally) * (_CELLS - 1)).astype(np.intp) + (tally.probability > 0.5)
+    def of(cls, tally: Tally, n_cells: int = FINE_CELLS) -> Self:
+        """The sketch of a tally, in at most `n_cells` cells."""
+        starts = blind_starts(tally, n_cells)
         names = ["rows", "probability", *(["weight", "weight2"] if "weight" in tally.sums else [])]
-        return cls(*(np.add.reduceat(tally.sum(name), starts_of(cell), axis=1) for name in names))
+        return cls(*(np.add.reduceat(tally.sum(name), starts, axis=1) for name in names))
 
     @property
     def _sums(self) -> dict[str, Floats]:
@@ -57,5 +55,26 @@ class Sketch:
         mean = np.maximum.accumulate(mean.clip(0, 1))
         return Tally(mean, mean, sums)
 
-    def __add__(self, other: Self) -> Self:
-        return self.of(combine([self.tally, other.tally]))
+    def joined(self, other: Self, n_cells: int = COARSE_CELLS) -> Self:
+        """The sketch of both sets of rows."""
+        return self.of(combine([self.tally, other.tally]), n_cells)
+
+
+def variance_rank(tally: Tally) -> Floats:
+    """Each cell's place, from 0 to 1, in the variance that the rows' scores state.
+
+    Weights are ignored: they may give the labels away, and a bet must not see those.
+    """
+    return _rank(tally.sum("rows").sum(axis=0) * tally.probability * (1 - tally.probability))
+
+
+def blind_starts(tally: Tally, n_cells: int) -> Integers:
+    """Runs of cells that resolve both the rows and the rare events, with a cut at 0.5."""
+    if len(tally) <= n_cells:
+        return np.arange(len(tally))
+    rank = (_rank(tally.sum("rows").sum(axis=0)) + variance_rank(tally)) / 2
+    return starts_of((rank * (n_cells - 1)).astype(np.intp) + (tally.probability > 0.5))
+
+
+def _rank(mass: Floats) -> Floats:
+    return (mass.cumsum() - mass / 2) / (mass.sum() or 1.0)

@@ -1,6 +1,6 @@
 """`Monitor`: an alarm for drift in calibration that stays valid however often one looks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -10,22 +10,21 @@ from trueodds.base.atomic import PathLike
 from trueodds.base.errors import InputError, listing, warn
 from trueodds.base.ops import LARGEST_EXPONENT, logit
 from trueodds.base.records import load_record, require, save_record, to_plain
-from trueodds.base.result import Result
+from trueodds.base.result import Estimate, Result
 from trueodds.base.types import Column
 from trueodds.inputs.matrix import ClassRows
 from trueodds.inputs.periods import period_end, read_days, read_times
 from trueodds.inputs.scores import is_probability
 from trueodds.stats.bins import FEW_SCORES
-from trueodds.stats.drift import Kind, name_drift
-from trueodds.stats.sample import Sample
 from trueodds.tallies.tally import Tally
 from trueodds.workflows.monitor_batches import (
     Batch,
     batches_of_rows,
     batches_of_tally,
     fill_pending,
+    tolerance_of,
 )
-from trueodds.workflows.monitor_state import Period, Reason, Settings, State, Waiting
+from trueodds.workflows.monitor_state import Drift, Period, Reason, Settings, State, Waiting
 from trueodds.workflows.sources import read_source
 
 if TYPE_CHECKING:
@@ -35,20 +34,7 @@ FORMAT_VERSION = 1
 # Without a maturity, a few empty labels are given up once this many later periods are seen.
 _PATIENCE = 4
 _SHOWN = ("alarm", "alarm_at", "alpha", "tolerance", "evidence", "drift", "n_rows", "n_pending")
-_LISTED = ("settings", "pos_label", "revised", "waiting", "periods")
-
-
-@dataclass(frozen=True)
-class Drift:
-    """The rows from the likely onset to the latest period. These are estimates, not tests."""
-
-    kind: Kind
-    onset: str
-    n_rows: int
-    predicted: float
-    observed: float
-    shift: float  # in log-odds; above 0 if the probabilities are too low
-    slope: float  # under 1 if they are overconfident
+_LISTED = ("settings", "pos_label", "n_missing", "refit_gain", "revised", "waiting", "periods")
 
 
 class Monitor(Result):
@@ -62,7 +48,7 @@ class Monitor(Result):
     ----------
     alpha : float
     tolerance : float, optional
-        By default a tenth of the rarer outcome's predicted rate in the first period, at most 0.03.
+        By default a tenth of the rarer outcome's predicted rate in the first rows, at most 0.03.
     every : {"hour", "day", "week", "month", "quarter", "year"}, optional
         Cut dates into such periods. The last one waits until a later date shows it complete.
     maturity : str, number of days or timedelta
@@ -97,6 +83,8 @@ class Monitor(Result):
         settings = Settings(alpha, tolerance, every, days, start, bool(drop_pending), scale)
         self._state = State(settings, tolerance)
         self.revised: tuple[str, ...] = ()  # counted periods that the last feed gave other rows
+        self.n_missing = 0  # a file's rows that were left out for an empty score or time
+        self.refit_gain: Estimate | None = None  # in Brier score, once `refit` is called
 
     def update(
         self,
@@ -154,6 +142,7 @@ class Monitor(Result):
         if state.pos_label is None and any(_has_both_outcomes(batch) for batch in batches):
             state.pos_label = pos_label
         self._count_ready(self._with_open(self._uncounted(batches)), now)
+        self.refit_gain = None
         return self
 
     def _uncounted(self, batches: list[Batch]) -> list[Batch]:
@@ -198,10 +187,11 @@ class Monitor(Result):
         """In order, since the periods whose labels come first need not be typical ones."""
         state, held_up = self._state, False
         waiting = {period.name: period for period in state.waiting}
+        tolerance = tolerance_of(batches) if state.tolerance is None else state.tolerance
         for index, batch in enumerate(batches):
-            reason = self._reason_to_wait(batch, now, n_later=len(batches) - 1 - index)
+            reason = self._reason_to_wait(batch, now, tolerance, n_later=len(batches) - 1 - index)
             if reason is None and not held_up:
-                state.count(batch)
+                state.count(batch, tolerance)
                 waiting.pop(batch.name, None)
                 state.open = None if state.open and state.open.name == batch.name else state.open
                 continue
@@ -212,7 +202,9 @@ class Monitor(Result):
             held_up |= batch.sketch is not None or not self.settings.drop_pending
         state.waiting = tuple(waiting.values())
 
-    def _reason_to_wait(self, batch: Batch, now: Any, n_later: int) -> Reason | None:
+    def _reason_to_wait(
+        self, batch: Batch, now: Any, tolerance: float, n_later: int
+    ) -> Reason | None:
         settings = self.settings
         if settings.every:
             age = (now - period_end(batch.name, settings.every)) / np.timedelta64(1, "D")
@@ -222,7 +214,7 @@ class Monitor(Result):
             return "pending"
         if not batch.n_pending or settings.drop_pending:
             return None
-        few = batch.pending_share <= self._state.tolerance_for(batch.sketch)
+        few = batch.pending_share <= tolerance
         return None if few and (settings.maturity or n_later >= _PATIENCE) else "pending"
 
     @property
@@ -244,12 +236,7 @@ class Monitor(Result):
     @property
     def drift(self) -> Drift | None:
         """What went wrong and since when, once there is an alarm."""
-        if not self.alarm:
-            return None
-        since = self._state.stretches[0]
-        sample, (kind, *fit) = Sample(since.sketch.tally), name_drift(since.sketch.tally)
-        onset = self.periods[since.start].name
-        return Drift(kind, onset, sample.tally.n_rows, sample.predicted, sample.rate, *fit)
+        return self._state.drift
 
     @property
     def settings(self) -> Settings:
@@ -293,10 +280,14 @@ class Monitor(Result):
         from trueodds.workflows.compare import compare
 
         require(self.alarm, "There is no alarm, so there is no onset to refit from.")
-        tally, scale = self._state.stretches[0].sketch.tally, self.settings.scale
+        tally, scale = self._state.since_onset().tally, self.settings.scale
         scores = tally.low if is_probability(scale) else logit(tally.low)
         sums = {name: sums for name, sums in tally.sums.items() if name != "score"}
-        return compare(Tally(scores, scores, sums, scale, self.pos_label or "1"), methods=[method])
+        refitted = compare(
+            Tally(scores, scores, sums, scale, self.pos_label or "1"), None, [method]
+        )
+        self.refit_gain = refitted.gain
+        return refitted
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure under its attribute's name, as strict JSON values."""

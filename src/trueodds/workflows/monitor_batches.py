@@ -13,11 +13,14 @@ from trueodds.inputs.arrays import to_array, to_column
 from trueodds.inputs.keys import MISSING_KEY, factorize, key_text, rows_by_key
 from trueodds.inputs.periods import Every, period_starts, read_times
 from trueodds.inputs.rows import Rows
-from trueodds.stats.sketch import Sketch
+from trueodds.stats.sample import Sample
+from trueodds.stats.sketch import FINE_CELLS, Sketch
+from trueodds.stats.verdict import default_tolerance
 from trueodds.tallies.memory import tally_rows
 from trueodds.tallies.tally import Tally
 
 _UNDATED = ("", "")
+_TELLING_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +33,9 @@ class Batch:
     span: tuple[str, str] = _UNDATED  # the first and last time, to the second
 
     def __add__(self, later: Self) -> Self:
-        sketches = [batch.sketch for batch in (self, later) if batch.sketch]
-        sketch = sum(sketches[1:], sketches[0]) if sketches else None
+        sketch = self.sketch or later.sketch
+        if self.sketch and later.sketch:
+            sketch = self.sketch.joined(later.sketch, FINE_CELLS)
         span = self.span[0], later.span[1]
         return replace(self, sketch=sketch, n_pending=self.n_pending + later.n_pending, span=span)
 
@@ -46,6 +50,19 @@ class Batch:
             return np.inf
         tally = self.sketch.tally
         return float(self.n_pending * max(tally.unit_weights) / tally.weight.sum())
+
+
+def tolerance_of(batches: list[Batch]) -> float:
+    """The audit's default, at the rate that the first periods predict: labels have no say in it."""
+    pooled = Batch("", None)
+    for batch in batches:
+        if pooled.n_labelled < _TELLING_ROWS:
+            pooled += batch
+    if pooled.sketch is None:
+        return 0.0
+    sample = Sample(pooled.sketch.tally)
+    sample.rate = sample.predicted
+    return default_tolerance(sample)
 
 
 def fill_pending(labels: Column) -> tuple[AnyArray, Mask]:

@@ -1,6 +1,8 @@
 """All that a monitor remembers, and how one period changes it. This is the state file."""
 
 from dataclasses import dataclass, field
+from functools import reduce
+from itertools import accumulate
 from typing import Literal, Self
 
 import numpy as np
@@ -14,10 +16,10 @@ from trueodds.inputs.periods import EVERY, Every, read_days, read_times
 from trueodds.inputs.scores import SCALES, Scale, require_probabilities
 from trueodds.stats import betting
 from trueodds.stats.clinical import intercept_and_slope
+from trueodds.stats.drift import Kind, name_drift
 from trueodds.stats.sample import Sample
 from trueodds.stats.scoring import base_rate
-from trueodds.stats.sketch import Sketch
-from trueodds.stats.verdict import default_tolerance
+from trueodds.stats.sketch import COARSE_CELLS, Sketch
 from trueodds.workflows.monitor_batches import Batch
 from trueodds.workflows.notices import Fingerprint
 
@@ -105,6 +107,20 @@ class Waiting:
     n_pending: int
 
 
+@dataclass(frozen=True)
+class Drift:
+    """The rows from the likely onset until the evidence peaked. These are estimates, not tests."""
+
+    kind: Kind
+    onset: str
+    until: str
+    n_rows: int
+    predicted: float
+    observed: float
+    shift: float  # in log-odds; above 0 if the probabilities are too low
+    slope: float  # under 1 if they are overconfident
+
+
 @dataclass(frozen=True, eq=False)
 class Stretch:
     """The rows from one counted period, by its index, up to the next stretch."""
@@ -115,13 +131,14 @@ class Stretch:
 
 @dataclass(eq=False)
 class State:
-    """Old stretches are longer than recent ones. After an alarm there is one, from the onset."""
+    """Old stretches are longer than recent ones. One starts at the drift's onset."""
 
     settings: Settings
     tolerance: float | None = None
     pos_label: str | None = None
     weight_ratio: float = 1.0
     alarm_at: str | None = None
+    drift: Drift | None = None
     waiting: tuple[Waiting, ...] = ()
     periods: tuple[Period, ...] = ()
     log_wealth: Floats = field(default_factory=lambda: np.zeros(0))
@@ -131,63 +148,73 @@ class State:
     def __post_init__(self) -> None:
         names, starts = {p.name for p in self.periods}, [s.start for s in self.stretches]
         require(len(names) == len(self.periods), "a period is listed twice")
-        require(self.alarm_at is None or self.alarm_at in names, "the alarm is in no period")
         n_bets = betting.N_BETS if names else 0
         require(self.log_wealth.shape == (n_bets,), f"log_wealth must hold {n_bets} numbers")
         in_order = bool(starts) == bool(names) and (np.diff([-1, *starts, len(names)]) > 0).all()
         require(in_order, "the stretches must follow the periods")
+        if self.alarm_at is not None or self.drift:
+            found = self.alarm_at in names and self._onset is not None
+            require(found and self.drift and self.drift.until in names, "the alarm is in no period")
         known = not names if self.tolerance is None else 0 <= self.tolerance < 1
         require(known and self.weight_ratio > 0, "tolerance or weight_ratio is out of range")
         if self.open:
             require(self.settings.every, "only a monitor of dates has an open period")
             read_times([self.open.name, *self.open.span], "the open period")
 
-    def tolerance_for(self, sketch: Sketch) -> float:
-        """The audit's default, at the predicted rate, so that no label has a say in it."""
-        if self.tolerance is not None:
-            return self.tolerance
-        sample = Sample(sketch.tally)
-        sample.rate = sample.predicted
-        return default_tolerance(sample)
-
-    def count(self, batch: Batch) -> None:
+    def count(self, batch: Batch, tolerance: float) -> None:
         """Settle the bets on one more period."""
         assert batch.sketch is not None
         tally, index = batch.sketch.tally, len(self.periods)
         check_limit("periods", index + 1, MAX_PERIODS, "Use longer periods, or start afresh.")
-        self.tolerance = self.tolerance_for(batch.sketch)
-        self.weight_ratio = betting.ratio_of_weights(tally) or self.weight_ratio
+        self.tolerance = tolerance
+        ratio = betting.ratio_of_weights(tally) or self.weight_ratio
         # Leaving rows out moves the error by at most their share, whatever their labels are.
-        allowed = self.tolerance
+        allowed = tolerance
         if not self.settings.drop_pending:
-            allowed += batch.pending_share * (1 + self.tolerance)
-        returns = betting.log_returns(tally, allowed, self.weight_ratio)
+            allowed += batch.pending_share * (1 + tolerance)
+        returns = betting.log_returns(tally, allowed, self.weight_ratio if index else ratio)
+        self.weight_ratio = ratio
         self.log_wealth = betting.grow(self.log_wealth, index, returns)
         evidence = betting.log_evidence(self.log_wealth, index + 1)
         self.periods += (Period.of(batch, Sample(tally), evidence),)
-        self.stretches += (Stretch(index, batch.sketch),)
-        if self.alarm_at is not None:
-            self._join(0)
-        elif evidence >= -np.log(self.settings.alpha):
-            self.alarm_at = batch.name
-            self.stretches = (self._since_onset(self.tolerance),)
-        elif len(self.stretches) > _MOST_STRETCHES:
-            ages = index + 1 - np.array([*(s.start for s in self.stretches), index + 1])
-            self._join(int((ages[2:] / ages[:-2]).argmax()))  # the shortest pair for its age
+        self.stretches += (Stretch(index, Sketch.of(tally, COARSE_CELLS)),)
+        if evidence >= -np.log(self.settings.alpha):
+            self.alarm_at = batch.name if self.alarm_at is None else self.alarm_at
+            if evidence >= max(period.log_evidence for period in self.periods):
+                self.drift = self._find_drift(tolerance)
+        if len(self.stretches) > _MOST_STRETCHES:
+            self._join_two()
 
-    def _join(self, index: int) -> None:
+    def since_onset(self) -> Sketch:
+        """All the rows from the drift's onset on."""
+        return reduce(Sketch.joined, [stretch.sketch for stretch in self.stretches[self._onset :]])
+
+    @property
+    def _onset(self) -> int | None:
+        """The stretch that starts at the drift's onset."""
+        names = [self.periods[stretch.start].name for stretch in self.stretches]
+        return names.index(self.drift.onset) if self.drift and self.drift.onset in names else None
+
+    def _join_two(self) -> None:
+        """Join the pair of stretches that is shortest for its age."""
+        n_periods = len(self.periods)
+        ages = n_periods - np.array([*(stretch.start for stretch in self.stretches), n_periods])
+        shortness = ages[2:] / ages[:-2]
+        if onset := self._onset:
+            shortness[onset - 1] = -1
+        index = int(shortness.argmax())
         first, second = self.stretches[index : index + 2]
-        joined = Stretch(first.start, first.sketch + second.sketch)
+        joined = Stretch(first.start, first.sketch.joined(second.sketch))
         self.stretches = (*self.stretches[:index], joined, *self.stretches[index + 2 :])
 
-    def _since_onset(self, tolerance: float) -> Stretch:
-        """The run of last stretches on which the bets would have won most."""
-        tails = [self.stretches[-1]]
-        for stretch in self.stretches[-2::-1]:
-            tails.append(Stretch(stretch.start, stretch.sketch + tails[-1].sketch))
-
-        def winnings(tail: Stretch) -> float:
-            returns = betting.log_returns(tail.sketch.tally, tolerance, self.weight_ratio)
-            return betting.log_mean_return(returns)
-
-        return max(tails, key=winnings)
+    def _find_drift(self, tolerance: float) -> Drift:
+        """It began with the run of last stretches on which the bets would have won most."""
+        backward = self.stretches[::-1]
+        tails = [
+            s.tally for s in accumulate((stretch.sketch for stretch in backward), Sketch.joined)
+        ]
+        returns = (betting.log_returns(tail, tolerance, self.weight_ratio) for tail in tails)
+        best = int(np.argmax([betting.log_mean_return(won) for won in returns]))
+        sample, (kind, *fit) = Sample(tails[best]), name_drift(tails[best])
+        ends = self.periods[backward[best].start].name, self.periods[-1].name
+        return Drift(kind, *ends, sample.tally.n_rows, sample.predicted, sample.rate, *fit)

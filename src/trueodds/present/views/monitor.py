@@ -12,8 +12,8 @@ from trueodds.present.document import Document, Picture, Section, Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from trueodds.workflows.monitor import Drift, Monitor
-    from trueodds.workflows.monitor_state import Period
+    from trueodds.workflows.monitor import Monitor
+    from trueodds.workflows.monitor_state import Drift, Period
 
 _LATEST = 8
 _WIDE = (7.2, 3.2)
@@ -49,7 +49,8 @@ def describe(monitor: "Monitor") -> Document:
 def _headline(monitor: "Monitor") -> str:
     if drift := monitor.drift:
         alarm_at, onset = formats.name(monitor.alarm_at), formats.name(drift.onset)
-        return f"Alarm in period {alarm_at}: a drift of {drift.kind}, since about {onset}."
+        passed = " It seems to have passed." if monitor.evidence < 1 / monitor.alpha else ""
+        return f"Alarm in period {alarm_at}: a drift of {drift.kind}, from about {onset}.{passed}"
     if not monitor.periods:
         return "No period is counted yet, so nothing is known."
     counted = formats.count(len(monitor.periods), "period")
@@ -71,8 +72,9 @@ def _drift(drift: "Drift | None") -> str:
     }
     predicted, observed = map(formats.percent, (drift.predicted, drift.observed))
     return (
-        f"In the {formats.count(drift.n_rows, 'row')} since then the probabilities are "
-        f"{faults[drift.kind]}. They expected {predicted} positives, and {observed} came."
+        f"In the {formats.count(drift.n_rows, 'row')} from then to {formats.name(drift.until)} "
+        f"the probabilities were {faults[drift.kind]}. They expected {predicted} positives, and "
+        f"{observed} came."
     )
 
 
@@ -80,7 +82,7 @@ def _terms(monitor: "Monitor") -> str:
     if not monitor.periods:
         return ""
     return (
-        f"The evidence of an error over {formats.number(monitor.tolerance)} is now "
+        f"The evidence of an error over {formats.number(monitor.tolerance, 3)} is now "
         f"{_evidence(monitor.periods[-1])}, from {formats.count(monitor.n_rows, 'row')} with "
         f"positive class {formats.name(monitor.pos_label or 1)}. An alarm takes "
         f"{formats.count(1 / monitor.alpha)}, which a smaller error reaches with a chance of at "
@@ -90,13 +92,27 @@ def _terms(monitor: "Monitor") -> str:
 
 def _notes(monitor: "Monitor") -> list[str]:
     notes, reasons = [], {period.reason for period in monitor.waiting}
+    if monitor.alarm and monitor.evidence < 1 / monitor.alpha:
+        notes.append(
+            "An alarm stays raised. To watch later periods alone, start afresh with --since."
+        )
+    if gain := monitor.refit_gain:
+        verdict = "." if gain.low > 0 else ", which is no clear gain."
+        notes.append(
+            "A calibrator refitted on the rows since the onset lowers their held-out Brier score "
+            f"by {formats.estimate(gain)}{verdict}"
+        )
+    if "immature" in reasons:
+        notes.append("A period that is not mature yet counts only if it is fed again once it is.")
     if "pending" in reasons:
         notes.append(
             "Periods with pending labels are not watched until they are fed again with them. If "
-            "labels are missing at random and will never come, pass --drop-pending."
+            "labels are missing at random and will never come, start afresh with --drop-pending."
         )
     if left_out := sum(period.n_pending for period in monitor.periods):
         notes.append(f"Left out for an empty label: {formats.count(left_out, 'row')}.")
+    if missing := monitor.n_missing:
+        notes.append(f"Left out for an empty score or time: {formats.count(missing, 'row')}.")
     if revised := monitor.revised:
         notes.append(
             f"{formats.count(len(revised), 'period')} came again with other rows, from "
@@ -117,13 +133,13 @@ def _table(periods: "tuple[Period, ...]") -> Table:
             formats.count(p.n_rows),
             formats.percent(p.predicted),
             formats.percent(p.observed[0]),
-            formats.span(p.observed[1], p.observed[2], formats.percent),
-            formats.number(p.slope and p.slope[0], 2),
+            formats.span(*p.observed[1:], formats.percent).replace("% to ", "-"),
+            f"{p.slope[0]:.2f} ±{p.slope[2] - p.slope[0]:.2f}" if p.slope else formats.UNDEFINED,
             _evidence(p),
         ]
         for p in periods
     ]
-    header = ["Period", "Rows", "Predicted", "Observed", "95% interval", "Slope", "Evidence"]
+    header = ["Period", "Rows", "Predicted", "Observed", "Interval", "Slope", "Evidence"]
     return Table(header, rows)
 
 
@@ -142,8 +158,8 @@ def draw(monitor: "Monitor", ax: "Axes", kind: str = "evidence") -> None:
         monitor, ax
     )
     if drift := monitor.drift:
-        ends = names.index(drift.onset) - 0.5, len(names) - 0.5
-        ax.axvspan(*ends, color=style.RED, alpha=0.08, linewidth=0, label="Since the onset")
+        ends = names.index(drift.onset) - 0.5, names.index(drift.until) + 0.5
+        ax.axvspan(*ends, color=style.RED, alpha=0.08, linewidth=0, label="Drift")
     ticks = range(0, len(names), len(names) // 5 + 1)
     ax.set_xticks(ticks, [style.label(names[tick], 13) for tick in ticks], fontsize="small")
     style.finish(ax, "Period", ylabel)
