@@ -1,4 +1,5 @@
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -65,7 +66,7 @@ def test_mode_and_evidence_match_a_general_optimiser_and_monte_carlo():
         return np.log(expit(z)) @ positives + np.log(expit(-z)) @ (rows - positives)
 
     priors = Priors(mean[None], covariance[None], pivot=np.array([1.0]))
-    (mode,), (evidence,) = fit_splines(priors, places, positives, rows, offset=0.1)
+    (mode,), (evidence,) = fit_splines(priors, places, positives, rows, offset=0.1, base=0.0)
     best = minimize(lambda v: -log_likelihood(v[None])[0] - prior.logpdf(v), mean)
     assert mode == pytest.approx(best.x, abs=0.01)
     likelihoods = log_likelihood(prior.rvs(200_000, random_state=0))
@@ -206,9 +207,24 @@ def test_calibrated_scores_lose_half_of_what_logistic_loses(n, mean):
 @pytest.mark.parametrize("bend", [wiggly, stepped])
 @pytest.mark.parametrize("mean", [0.0, -7.0])
 def test_it_keeps_gaining_until_it_matches_isotonic(bend, mean):
-    scores, y, truth = sample(1_000_000, bend, mean=mean)
+    scores, y, _ = sample(1_000_000, bend, mean=mean)
     new, _, truth = sample(100_000, bend, seed=1, mean=mean)
-    losses = [excess(fit(scores[:n], y[:n]), new, truth) for n in (10_000, 100_000, 1_000_000)]
-    assert losses == sorted(losses, reverse=True)
+    early, late = (excess(fit(scores[:n], y[:n]), new, truth) for n in (20_000, 1_000_000))
+    assert late < early / 4
     entropy = -np.mean(truth * np.log(truth) + (1 - truth) * np.log1p(-truth))
-    assert losses[-1] < excess(fit(scores, y, "isotonic"), new, truth) + 0.001 * entropy
+    assert late < excess(fit(scores, y, "isotonic"), new, truth) + 0.001 * entropy
+
+
+def test_the_benchmark_meets_the_binary_targets(data_dir, monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    from quality import read_losses, summarise
+
+    table = summarise(read_losses(data_dir / "corpus", "binary", ["auto"]), resamples=20)
+    assert table["auto"]["Brier regret"][0] <= 0.45
+    assert table["auto"]["Log-loss regret"][0] <= 0.6
+    assert table["auto"]["Harm"][0] <= 1.5
+    assert min(row["auto wins"][0] for name, row in table.items() if name != "auto") >= 70
+    # The peers' figures as published with the corpus check the scoring itself.
+    assert table["Beta"]["Brier regret"][0] == pytest.approx(1.04, abs=0.01)
+    assert table["Venn-Abers"]["Log-loss regret"][0] == pytest.approx(1.57, abs=0.01)
+    assert table["Beta"]["Harm"][0] == pytest.approx(7.5, abs=0.1)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trueodds.base.ops import expit, softplus
-from trueodds.base.types import Floats
+from trueodds.base.types import AnyArray, Floats
 
 _MOST_STEPS = 100
 _LONGEST_STEP = 1.5
@@ -48,23 +48,23 @@ def log_odds(design: Floats, parameters: Floats) -> Floats:
 
 
 def fit_splines(
-    priors: Priors, places: Floats, positives: Floats, rows: Floats, offset: float
+    priors: Priors, places: Floats, positives: Floats, rows: Floats, offset: float, base: float
 ) -> tuple[Floats, Floats]:
     """Each prior's most probable parameters, by Gauss-Newton, and its log evidence, by Laplace.
 
-    `offset` is added to the spline's log-odds to give those of the rows.
+    `offset` is added to the spline's log-odds to give those of the rows. `base` is a level to
+    start from when the prior's own is far off.
     """
     design = priors.design(places)
     precision = np.linalg.inv(priors.covariance)
 
     def loss_at(parameters: Floats) -> Floats:
-        fitted = log_odds(design, parameters) + offset
-        gap: Floats = parameters - priors.mean
+        fitted, gap = log_odds(design, parameters) + offset, parameters - priors.mean
         return softplus(fitted) @ rows - fitted @ positives + _dot(gap, _times(precision, gap)) / 2
 
     # From wildly wrong scores the gradient saturates, so those start from a gentle slope.
     gentle = np.minimum(priors.mean, -np.log(priors.mean.shape[1] / 4))
-    gentle[:, 0] = np.log((positives.sum() + 0.5) / ((rows - positives).sum() + 0.5)) - offset
+    gentle[:, 0] = base
     parameters = np.where((loss_at(priors.mean) < loss_at(gentle))[:, None], priors.mean, gentle)
     loss, stride = loss_at(parameters), np.ones(len(parameters))
     for _ in range(_MOST_STEPS):
@@ -72,13 +72,13 @@ def fit_splines(
         jacobian = design.mT.copy()
         jacobian[:, 1:] *= np.exp(parameters[:, 1:, None])
         pull = _times(jacobian, rows * fitted - positives)
-        gap: Floats = parameters - priors.mean
-        gradient: Floats = pull + _times(precision, gap)
+        gradient = pull + _times(precision, parameters - priors.mean)
         hessian = (jacobian * (rows * fitted * (1 - fitted))[:, None]) @ jacobian.mT + precision
         # The curvature of exp() steadies a rise that the data push towards zero.
         steadying = np.maximum(pull, 0)[..., None] * np.eye(pull.shape[1])
-        step: Floats = np.linalg.solve(hessian + steadying, gradient[..., None])[..., 0]
+        step = np.linalg.solve(hessian + steadying, gradient[..., None])[..., 0]
         gain = _dot(step, gradient) / 2
+        # The quadratic model can understate what is left to gain, hence the factor.
         if gain[loss - 10 * gain < loss.min() + _HOPELESS].max() < _SETTLED:
             break
         step *= (stride / np.maximum(np.abs(step).max(axis=1) / _LONGEST_STEP, 1))[:, None]
@@ -90,9 +90,9 @@ def fit_splines(
     return parameters, -loss - np.linalg.slogdet(priors.covariance @ hessian)[1] / 2
 
 
-def _times(matrices: Floats, vectors: Floats) -> Floats:
+def _times(matrices: AnyArray, vectors: AnyArray) -> AnyArray:
     return (matrices @ vectors[..., None])[..., 0]
 
 
-def _dot(first: Floats, second: Floats) -> Floats:
+def _dot(first: AnyArray, second: AnyArray) -> AnyArray:
     return (first * second).sum(axis=1)
