@@ -3,6 +3,7 @@
 import math
 import unicodedata
 from collections.abc import Callable
+from functools import partial
 
 from trueodds.base.result import Estimate
 
@@ -24,8 +25,25 @@ def number(value: float | None, decimals: int = 4, *, sign: bool = False) -> str
     if value and not 1e-7 <= abs(value) < 1e12:
         return f"{value:{plus}.1e}"
     if value:
-        decimals = max(decimals, 1 - math.floor(math.log10(abs(value))))
+        decimals = max(decimals, _two_digits(value))
     return f"{value:{plus}z,.{decimals}f}"
+
+
+def _two_digits(value: float) -> int:
+    """The decimals at which two significant digits of `value` show."""
+    return 1 - int(f"{value:.1e}".partition("e")[2])
+
+
+def like(typical: float, decimals: int = 4, *, sign: bool = False) -> Callable[[float], str]:
+    """A format with the decimals that suit `typical`, for figures that are read together.
+
+    >>> [like(0.0042, 3)(value) for value in (0, 0.00013, 0.0127)]
+    ['0.0000', '0.0001', '0.0127']
+    """
+    if not 1e-7 <= abs(typical) < math.inf:
+        return partial(number, decimals=decimals, sign=sign)
+    places = max(decimals, _two_digits(typical))
+    return lambda value: UNDEFINED if math.isnan(value) else f"{value:{'+' * sign}z,.{places}f}"
 
 
 def probability(value: float | None, decimals: int = 3) -> str:
@@ -35,7 +53,7 @@ def probability(value: float | None, decimals: int = 3) -> str:
     ('0.852', '0.00042', '0.99987')
     """
     if value is not None and 0.5 < value < 1:
-        decimals = max(decimals, 1 - math.floor(math.log10(1 - value)))
+        decimals = max(decimals, _two_digits(1 - value))
     return number(value, decimals)
 
 
@@ -81,7 +99,8 @@ def span(low: float, high: float, form: Callable[[float], str] = number) -> str:
     >>> span(0.1, 0.25, percent)
     '10.0% to 25.0%'
     """
-    return UNDEFINED if math.isnan(low) and math.isnan(high) else f"{form(low)} to {form(high)}"
+    is_empty = low == math.inf or (math.isnan(low) and math.isnan(high))
+    return UNDEFINED if is_empty else f"{form(low)} to {form(high)}"
 
 
 def interval(figure: Estimate, form: Callable[[float], str] = number) -> str:

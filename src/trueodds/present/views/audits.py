@@ -1,10 +1,12 @@
 """Several score columns, side by side."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from trueodds.base.result import Estimate
 from trueodds.present import formats as fmt
 from trueodds.present.document import Document, Picture, Section, Table
 from trueodds.present.reliability import DIAGRAM_SIZE, draw_reliability
@@ -30,8 +32,8 @@ def describe(result: Audits) -> Document:
     sections = [
         Section("", [Picture(partial(draw, result), caption, DIAGRAM_SIZE), *_findings(result)]),
         Section("What to do next", [_ADVICE]),
-        Section("Verdicts", [subgroups.errors(result.audits, "Column")]),
-        Section("Scores", [tables.side_by_side(result.audits, "Column")]),
+        Section("Verdicts", [tables.verdicts(result.audits, "Column")]),
+        Section("Key figures", [tables.side_by_side(result.audits, "Column")]),
         Section("Differences, paired by row", _differences(result)),
     ]
     for name, audit in islice(result.audits.items(), MOST_DRAWN):
@@ -69,19 +71,17 @@ def _headline(result: Audits) -> str:
     return "; ".join(clauses) + "."
 
 
-def _findings(result: Audits) -> list[str]:
+def _findings(result: Audits) -> Iterator[str]:
     """Each column's headline and notes."""
-    shared = _shared_rows(result)
-    return [
-        " ".join(
-            [
-                fmt.name(name) + (":" if shared else f" ({words.rows(audit)}):"),
-                words.headline(audit),
-                *audit.notes,
-            ]
-        )
-        for name, audit in result.audits.items()
-    ]
+    is_shared = _shared_rows(result)
+    for name, audit in result.audits.items():
+        subject = fmt.name(name) + ("" if is_shared else f" ({words.rows(audit)})")
+        headline = words.headline(audit)
+        yield " ".join([subject, "is", headline[0].lower() + headline[1:], *audit.notes])
+
+
+def _signed(difference: Estimate) -> str:
+    return fmt.estimate(difference, fmt.like(difference.high - difference.low, sign=True))
 
 
 def _differences(result: Audits) -> list[str | Table]:
@@ -89,7 +89,7 @@ def _differences(result: Audits) -> list[str | Table]:
         return []
     baseline = fmt.name(result.differences[0].baseline)
     rows = [
-        [fmt.name(one.name), *(fmt.estimate(e, words.signed) for e in (one.brier, one.auc))]
+        [fmt.name(one.name), *(_signed(e) for e in (one.brier, one.auc))]
         for one in result.differences
     ]
     return [

@@ -1,16 +1,12 @@
 """One audit: the verdict, the picture, what to do next, then the detail and the method."""
 
+from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from trueodds.base.errors import check_choice
+from trueodds.present import reliability
 from trueodds.present.document import Document, Picture, Section
-from trueodds.present.reliability import (
-    DIAGRAM_SIZE,
-    draw_reliability,
-    plotted_bins,
-    suits_log_odds,
-)
-from trueodds.present.style import BLUE, RED
 from trueodds.present.views.audit import subgroups, tables, words
 from trueodds.workflows.audit_result import Audit
 
@@ -19,46 +15,57 @@ if TYPE_CHECKING:
 
 
 def describe(audit: Audit) -> Document:
-    diagram = Picture(
-        partial(draw, audit), words.caption(list(_stages(audit).values())), DIAGRAM_SIZE
-    )
+    caption = words.caption(list(_series(audit).values()))
+    diagram = Picture(partial(draw, audit), caption, reliability.DIAGRAM_SIZE)
     sections = [
         Section("", [diagram, words.evidence(audit), *audit.notes]),
         Section("What to do next", [words.advice(audit)]),
-        Section("Before and after", _change(audit)),
+        *_before_and_after(audit),
         *subgroups.sections(audit),
-        Section("Scores", [tables.scores(audit), words.noise_floor(audit)]),
-        Section("Reliability table", _reliability(audit)),
-        Section("Validation statistics", [tables.validation(audit)], page_only=True),
-        Section(
-            "Where the loss comes from", [tables.decomposition(audit), words.CORP], page_only=True
-        ),
+        Section("Key figures", [tables.key_figures(audit), words.noise_floor(audit)]),
+        *_reliability_tables(audit),
+        Section("Validation", [tables.validation(audit), words.VALIDATION], page_only=True),
+        Section("Parts of the loss", [tables.decomposition(audit), words.CORP], page_only=True),
         Section("Method", words.method(audit), page_only=True),
     ]
     return Document(words.title(audit), words.headline(audit), sections, words.tone([audit]))
 
 
-def draw(audit: Audit, ax: "Axes", *, kind: str = "auto", **options: Any) -> None:
-    if kind in ("groups", "classes"):
+def draw(
+    audit: Audit,
+    ax: "Axes",
+    *,
+    kind: str = "auto",
+    label: str = "",
+    color: str | None = None,
+    **options: Any,
+) -> None:
+    check_choice("kind", kind, (*reliability.KINDS, *subgroups.NOUNS))
+    if kind in subgroups.NOUNS:
         subgroups.draw(audit, kind, ax, **options)
-    else:
-        colors = (RED, BLUE) if audit.before else ()
-        draw_reliability(_stages(audit), ax, **{"kind": kind, "colors": colors} | options)
+        return
+    if color is not None:
+        options["colors"] = [color]
+    reliability.draw_reliability(_series(audit, label), ax, kind=kind, **options)
 
 
-def _stages(audit: Audit) -> dict[str, Audit]:
-    return {"Before": audit.before, "After": audit} if audit.before else {"": audit}
+def _series(audit: Audit, label: str = "") -> dict[str, Audit]:
+    if audit.before:
+        return {label or "With the calibrator": audit, "Raw scores": audit.before}
+    return {label: audit}
 
 
-def _change(audit: Audit) -> list[Any]:
-    if audit.before is None:
-        return []
-    return [
-        tables.side_by_side(_stages(audit), "Scores"),
-        words.difference(audit.change, "Calibration") if audit.change else "",
-    ]
+def _before_and_after(audit: Audit) -> Iterator[Section]:
+    if audit.before:
+        table = tables.side_by_side({"Raw": audit.before, "Calibrated": audit}, "Scores")
+        yield Section("Before and after", [table, words.change(audit)])
 
 
-def _reliability(audit: Audit) -> list[Any]:
-    bins = plotted_bins(audit, suits_log_odds([audit]))
-    return [tables.reliability(bins)]
+def _reliability_tables(audit: Audit) -> Iterator[Section]:
+    """The diagram's bins, and the ECE's too where they differ."""
+    plotted = reliability.plotted_bins(audit, reliability.suits_log_odds([audit]))
+    if plotted is not audit.bins:
+        which = "by score" if reliability.is_tied(audit) else "on bins that follow the scores"
+        yield Section(f"Reliability, {which}", [tables.reliability(plotted)])
+    title = f"Reliability, on {tables.binning(audit)}"
+    yield Section(title, [tables.reliability(audit.bins)], page_only=plotted is not audit.bins)

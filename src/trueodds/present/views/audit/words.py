@@ -1,31 +1,26 @@
 """An audit in plain sentences."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
 
 from trueodds.present import formats as fmt
 from trueodds.present.document import Tone
 from trueodds.present.reliability import parts, suits_log_odds
-from trueodds.workflows.audit_result import Audit, Difference
+from trueodds.workflows.audit_result import Audit, Figures
 
-short = partial(fmt.number, decimals=3)
-signed = partial(fmt.number, sign=True)
-
+VALIDATION = (
+    "A slope below 1 means that the scores are too extreme, and above 1 too timid. "
+    "Calibration-in-the-large, the intercept with the slope fixed at 1, is below 0 when they are "
+    "too high overall. The ICI is the average gap to the smooth curve."
+)
 CORP = (
-    "Each score is miscalibration minus discrimination plus uncertainty. A calibrator can remove "
+    "Each loss is miscalibration minus discrimination plus uncertainty. A calibrator can remove "
     "the first, only a better model raises the second, and the third belongs to the outcomes."
 )
-_PATTERNS = {
-    "overconfident": "overconfident",
-    "underconfident": "underconfident",
-    "too high": "too high",
-    "too low": "too low",
-    "mixed": "off in both directions",
-}
+_FIT = "(trueodds fit, or Calibrator in Python)"
 
 
 def title(audit: Audit) -> str:
-    subject = f" of {fmt.name(audit.name)}" if getattr(audit, "name", "") else ""
+    subject = f' of "{fmt.name(audit.name)}"' if audit.name else ""
     return f"Calibration audit{subject}: {rows(audit)}"
 
 
@@ -50,21 +45,27 @@ def tone(audits: Sequence[Audit]) -> Tone:
 
 def headline(audit: Audit) -> str:
     """The verdict and its most telling fact."""
-    verdict = audit.verdict.capitalize()
-    failed = _failed_parts(audit)
-    if audit.before:
-        verdict += f" after calibration ({audit.before.verdict} before)"
+    if audit.before is None:
+        return _verdict(audit)
+    before = "also " * (audit.before.verdict == audit.verdict) + audit.before.verdict
+    return f"{_verdict(audit)} Without the calibrator: {before}."
+
+
+def _verdict(audit: Audit) -> str:
+    error = audit.calibration_error
     if audit.verdict == "miscalibrated":
-        if sentence := direction(audit):
-            return f"{verdict} and {sentence}."
-        return f"{verdict}: off by {_points(audit.calibration_error.value)} on average."
-    if failed:
-        return f"{verdict} overall, but miscalibrated in {failed}."
+        if pattern := direction(audit):
+            return f"Miscalibrated and {pattern}."
+        return f"Miscalibrated: off by {_points(error.value)} on average."
+    if failed := _failed_parts(audit):
+        return f"{audit.verdict.capitalize()} overall, but miscalibrated in {failed}."
     if audit.verdict == "calibrated":
-        return f"{verdict}: off by at most {_points(audit.calibration_error.high)} on average."
+        return f"Calibrated: off by at most {_points(error.high)} on average."
     if audit.rows_needed:
-        return f"{verdict}: it would take about {fmt.count(audit.rows_needed, 'more row')} to tell."
-    return f"{verdict}: these rows cannot show which side of the tolerance the error is on."
+        return (
+            f"Inconclusive: it would take about {fmt.count(audit.rows_needed, 'more row')} to tell."
+        )
+    return "Inconclusive: the error is too close to the tolerance to call."
 
 
 def direction(audit: Audit) -> str:
@@ -72,80 +73,99 @@ def direction(audit: Audit) -> str:
     way = audit.direction
     if way.pattern == "none":
         return ""
+    digits = int(abs(way.mean_predicted - way.observed_rate) < 0.02)  # lest the two look equal
+    pattern = "off in both directions" if way.pattern == "mixed" else way.pattern
     happened = "were right" if audit.kind == "top-label" else "came true"
     return (
-        f"{_PATTERNS[way.pattern]}: scores near {fmt.probability(way.mean_predicted, 2)} "
-        f"{happened} {fmt.percent(way.observed_rate, 0)} of the time"
+        f"{pattern}: scores near {near(way.mean_predicted, digits)} "
+        f"{happened} {fmt.percent(way.observed_rate, digits)} of the time"
     )
+
+
+def near(score: float, digits: int = 0) -> str:
+    """A score within a sentence. Strings of zeros or nines read better as percentages."""
+    if 0 < min(score, 1 - score) < 0.02:
+        return fmt.percent(score, digits)
+    return f"{score:.{2 + digits}f}"
+
+
+def error_format(figures: Figures) -> Callable[[float], str]:
+    """One format for the calibration error, its interval and the tolerance."""
+    return fmt.like(min(figures.tolerance, figures.calibration_error.high), 3)
 
 
 def evidence(audit: Audit) -> str:
     """The error against the tolerance, and the test of perfect calibration."""
-    error = audit.calibration_error
-    side = {"calibrated": "within", "miscalibrated": "above"}.get(
-        audit.verdict, "so it may be either side of"
+    error, form = audit.calibration_error, error_format(audit)
+    side = {"calibrated": "within", "miscalibrated": "above", "inconclusive": "on either side of"}
+    pattern = direction(audit)
+    text = (
+        f"The calibration error, the average gap between predicted and observed rates, is "
+        f"{form(error.value)}. Its 95% interval, {fmt.interval(error, form)}, lies "
+        f"{side[audit.verdict]} the tolerance of {form(audit.tolerance)}. Perfect calibration is "
+        f"{'rejected' if pattern else 'not rejected'} ({p_equals(audit.p_value)})."
     )
-    p_value = fmt.p_value(audit.p_value)
-    p_value = f"p < {p_value[1:]}" if p_value.startswith("<") else f"p = {p_value}"
-    test = f"Perfect calibration is not rejected ({p_value})."
-    if sentence := direction(audit):
-        test = f"Perfect calibration is rejected ({p_value})."
-        if audit.verdict != "miscalibrated":
-            test += f" The model is measurably {sentence}."
-    return (
-        f"The calibration error (the average gap between predicted and observed rates) is "
-        f"{short(error.value)}, with a 95% interval of {fmt.interval(error, short)}, {side} "
-        f"the tolerance of {short(audit.tolerance)}. {test}"
-    )
+    if pattern and audit.verdict != "miscalibrated":
+        degree = "slightly" if audit.verdict == "calibrated" else "somewhat"
+        text += f" The probabilities are {degree} {pattern}."
+    return text
+
+
+def p_equals(p_value: float) -> str:
+    shown = fmt.p_value(p_value)
+    return f"p < {shown[1:]}" if shown.startswith("<") else f"p = {shown}"
 
 
 def advice(audit: Audit) -> str:
-    fit = "(trueodds fit, or Calibrator in Python)"
     if audit.verdict == "miscalibrated":
         if audit.before:
             return "This calibrator does not suit these rows. Refit it on recent rows like them."
         return (
-            "Do not read these scores as probabilities yet. Fit a calibrator on rows that the "
-            f"model was not trained on {fit}, then audit it on other rows."
+            "Do not take these scores at face value. Fit a calibrator on rows that the model "
+            f"was not trained on {_FIT}, then audit it on other rows."
         )
     if _failed_parts(audit):
-        each = "with a map for each subgroup (by)" if audit.groups else "on all the classes' scores"
+        each = "with a map for each subgroup (by=, --by)" if audit.groups else "on all the classes"
         return f"The overall figure hides errors. Fit a calibrator {each}, then audit it on other rows."
     if audit.verdict == "calibrated":
+        use = "Use the calibrator" if audit.before else "Use these probabilities as they are"
         return (
-            "Use these probabilities as they are, on cases like these. Calibration drifts, so "
-            "keep checking as outcomes arrive (trueodds monitor)."
+            f"{use} on cases like these. Calibration drifts, so keep checking as outcomes "
+            "arrive (trueodds monitor, or Monitor in Python)."
         )
     more = "Audit more rows, or set a wider tolerance if a larger error would do no harm."
     if direction(audit) and not audit.before:
-        return f"{more} Some error is certain, so a calibrator may help already {fit}."
+        return f"{more} There is evidence of some error, so a calibrator may help already {_FIT}."
     return more
 
 
 def noise_floor(audit: Audit) -> str:
-    return f"Perfect probabilities would show an ECE of about {fmt.number(audit.noise_floor)} on these rows."
+    floor = fmt.number(audit.noise_floor)
+    return f"Noise floor: perfect probabilities would show an ECE of about {floor} here."
 
 
-def difference(change: Difference, subject: str) -> str:
-    """What the paired difference in Brier score shows."""
-    brier = change.brier
+def change(audit: Audit) -> str:
+    """What the calibrator did to the Brier score, row by row."""
+    if audit.change is None:
+        return ""
+    brier = audit.change.brier
     effect = (
-        "lowered" if brier.high < 0 else "raised" if brier.low > 0 else "made no clear change to"
+        "improved" if brier.high < 0 else "worsened" if brier.low > 0 else "did not clearly change"
     )
-    return f"{subject} {effect} the Brier score: {fmt.estimate(brier, signed)}. Lower is better."
+    form = fmt.like(brier.high - brier.low, sign=True)
+    return f"The calibrator {effect} the Brier score: {fmt.estimate(brier, form)}."
 
 
 def caption(audits: Sequence[Audit]) -> str:
-    points, curve = parts(audits[0], alone=len(audits) == 1)
-    return " ".join(
-        [
-            "Perfect probabilities lie on the dashed line. Above it, the outcome happened more "
-            "often than predicted; below it, less often.",
-            f"Bars{' and band' if curve else ''} are 95% intervals.",
-            *["A hollow point stands for 0% or 100%."] * suits_log_odds(audits),
-            "The strip shows where the scores lie"
-            + (", each outcome on its own scale." if len(audits) == 1 else "."),
-        ]
+    alone = len(audits) == 1
+    points, curve = parts(audits[0], alone=alone)
+    spread = "Bars and band" if points and curve else "Bars" if points else "Bands"
+    hollow = " A hollow point lies beyond the axes." if points and suits_log_odds(audits) else ""
+    outcome = "the model was right" if audits[0].kind == "top-label" else "the outcome happened"
+    return (
+        f"Perfect probabilities lie on the diagonal. Above it, {outcome} more often than "
+        f"predicted; below it, less often. {spread} are 95% intervals.{hollow} The strip shows "
+        f"where the scores lie{', each outcome on its own scale' if alone else ''}."
     )
 
 
@@ -154,12 +174,13 @@ def method(audit: Audit) -> list[str]:
         "The verdict sets the 95% interval of the calibration error against the tolerance: wholly "
         "below is calibrated, wholly above is miscalibrated, and anything else is inconclusive. "
         "Unless it is set, the tolerance is a tenth of the rarer outcome's rate, at most 0.03.",
-        f"The calibration error is the expected calibration error (ECE) on "
-        f"{fmt.count(len(audit.verdict_bins.count), 'bin')} chosen to follow the scores, so that errors "
-        "do not cancel inside one crowded bin. Any ECE includes sampling noise. Its interval "
-        "allows for that, and so reaches further below the figure than above it.",
-        "The smooth ECE follows Błasiok and Nakkiran (2023), and the decomposition of the scores "
-        "is CORP (Dimitriadis, Gneiting and Jordan 2021).",
+        "The expected calibration error (ECE) sorts the scores into bins and averages the gap "
+        "between each bin's predicted and observed rate. The verdict's calibration error is an ECE "
+        "on bins that follow the scores, so that errors cannot cancel inside one crowded bin. "
+        "Sampling noise inflates any ECE, so its interval reaches further down than up.",
+        "Brier score and log loss judge calibration and ranking together, and lower is better. "
+        "AUC judges ranking alone: 0.5 is chance and 1 is perfect. The smooth ECE follows Błasiok "
+        "and Nakkiran (2023), and the parts of the loss Dimitriadis, Gneiting and Jordan (2021).",
         f"The intervals treat {'clusters' if audit.n_clusters else 'rows'} as independent. The "
         "results hold for cases like these, and only if the model was not trained on them.",
     ]
