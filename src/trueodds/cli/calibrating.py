@@ -107,7 +107,10 @@ def _blocks(
         present = np.flatnonzero(~np.isnan(scores).any(axis=1))
         block = np.full(scores.shape, np.nan)
         if len(present):
-            cells, by = np.ix_(present, order), arrays["by"][present] if "by" in arrays else None
+            cells, by = (
+                np.ix_(present, np.array(order)),
+                arrays["by"][present] if "by" in arrays else None,
+            )
             try:
                 block[cells] = _predict(calibrator, scores[cells], by, counts)
             except InputError as error:

@@ -75,14 +75,13 @@ def _claim(folder: Path) -> None:
 
 
 def _forest_scores() -> tuple[tuple[Any, Any], tuple[Any, Any]]:
-    """Scores and labels of the training rows, each by the trees that never saw it, and of others."""
+    """Scores and labels: of the training rows, out of bag, and of the untouched rows."""
     from sklearn.datasets import make_classification
     from sklearn.ensemble import RandomForestClassifier
     from sklearn.model_selection import train_test_split
 
-    x, y = make_classification(
-        20_000, 20, n_informative=12, n_redundant=4, weights=[0.72, 0.28], flip_y=0.02, random_state=42
-    )  # fmt: skip
+    shape = {"n_informative": 12, "n_redundant": 4, "weights": [0.72, 0.28], "flip_y": 0.02}
+    x, y = make_classification(20_000, 20, **shape, random_state=42)
     x, x_test, y, y_test = train_test_split(x, y, test_size=6_000, stratify=y, random_state=42)
     forest = RandomForestClassifier(300, oob_score=True, n_jobs=-1, random_state=42).fit(x, y)
     return (forest.oob_decision_function_[:, 1], y), (forest.predict_proba(x_test)[:, 1], y_test)

@@ -186,11 +186,13 @@ class Loaded:
         if not isinstance(self.table, Table):
             return ""
         common: list[object] = []
-        for label, place in self.table.by_frequency("label"):
+        for label in self.table.commonest("label", 4):
             try:
                 interpret_labels(common := [*common, label], common[0], "")
             except InputError:
-                return f" The first {key_text(label)!r} is at {place()}."
+                return (
+                    f" The first {key_text(label)!r} is at {self.table.place_of('label', label)}."
+                )
         return ""
 
 

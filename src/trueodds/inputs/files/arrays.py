@@ -11,8 +11,8 @@ from trueodds.base.atomic import PathLike
 from trueodds.base.errors import InputError
 from trueodds.base.limits import MAX_LOADED_CELLS, check_limit
 from trueodds.base.types import AnyArray
+from trueodds.inputs.files.fields import Field
 from trueodds.inputs.files.locate import find_columns
-from trueodds.inputs.files.table import Field
 
 
 def is_array_file(path: PathLike) -> bool:
@@ -22,15 +22,16 @@ def is_array_file(path: PathLike) -> bool:
 class ArrayFile:
     """As much of `Table` as arrays have. A field names an array of the file, or a .npy file.
 
-    A .npy file holds the scores. Nothing is left out: as in Python, a NaN is an error.
+    A .npy file holds the first field. Nothing is left out: as in Python, a NaN is an error.
     """
 
     n_missing = 0
 
     def __init__(self, path: PathLike, fields: Mapping[str, Field]) -> None:
         self.fields = dict(fields)
-        self._arrays = {role: _read(path, role, field.column) for role, field in fields.items()}
-        self.n_rows = len(self._arrays["score"])
+        first = next(iter(fields))
+        self._arrays = {role: _read(path, f.column, role == first) for role, f in fields.items()}
+        self.n_rows = len(self._arrays[first])
 
     def roles(self, role: str) -> list[str]:
         return [role]
@@ -64,10 +65,10 @@ def read_arrays(path: PathLike, name: str | None = None) -> dict[str, AnyArray]:
         ) from None
 
 
-def _read(path: PathLike, role: str, name: str) -> AnyArray:
+def _read(path: PathLike, name: str, is_scores: bool) -> AnyArray:
     if name.lower().endswith(".npy"):
         path = name
-    elif Path(path).suffix.lower() == ".npy" and role != "score":
+    elif Path(path).suffix.lower() == ".npy" and not is_scores:
         raise InputError(f"{path} holds only scores. For {name!r}, name a .npy file of its own.")
     (array,) = read_arrays(path, name).values()
     return np.atleast_1d(array)

@@ -3,23 +3,26 @@
 import re
 from collections.abc import Iterable
 
-_NO_VALUE = "'', 'na', 'n/a', '#n/a', '<na>', 'nan', '-nan', 'null', '\\n'"
-_NUMERIC_TYPE = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER|FLOAT|DOUBLE|DECIMAL\(.*\)")
+_NO_VALUE = "'na', 'n/a', '#n/a', '<na>', 'nan', '-nan', 'null', '\\n'"
 _SPACES = " \t\r\n\u00a0\u202f"
 
 
+def is_integer(sql_type: str) -> bool:
+    return sql_type.endswith(("INT", "INTEGER"))
+
+
 def is_numeric(sql_type: str) -> bool:
-    return bool(_NUMERIC_TYPE.fullmatch(sql_type))
+    return is_integer(sql_type) or bool(re.fullmatch(r"FLOAT|DOUBLE|DECIMAL\(.*\)", sql_type))
 
 
 def trimmed(text: str) -> str:
     return f"trim({text}, '{_SPACES}')"
 
 
-def is_empty(text: str, numeric: bool = False) -> str:
+def is_empty(key: str, numeric: bool = False) -> str:
     """Blank, or a usual word for no value. "None" and "-" might name a class, but no number."""
     words = _NO_VALUE + (", 'none', '-', '.'" if numeric else "")
-    return f"coalesce(lower({trimmed(text)}) IN ({words}), true)"
+    return f"coalesce(lower({key}) IN ({words}), true)"
 
 
 def find_decimal_mark(sample: Iterable[str]) -> str | None:
@@ -54,11 +57,12 @@ def _plain_number(text: str, decimal: str | None) -> str:
 
 def label_number(text: str) -> str:
     """A label that is a number, with either decimal mark, or NULL."""
-    return f"coalesce({_plain_number(text, '.')}, {_plain_number(text, ',')})"
+    either = f"coalesce({_plain_number(text, '.')}, {_plain_number(text, ',')})"
+    return f"if({text} >= 'A', NULL, {either})"  # a cast is slow to fail
 
 
-def key(value: str) -> str:
+def key(text: str) -> str:
     """One spelling for a name, the same as in Python: 7.0 is 7, but 007 stays. Blank is NULL."""
-    text = f"nfc_normalize({trimmed(f'{value}::VARCHAR')})"
-    whole = f"regexp_replace({text}, '^(-?\\d+)\\.0$', '\\1')"
-    return f"nullif(if(suffix({value}::VARCHAR, '.0'), {whole}, {text}), '')"
+    tidy = f"regexp_replace(nfc_normalize({trimmed(text)}), '^(-?\\d+)\\.0$', '\\1')"
+    is_tidy = f"regexp_full_match({text}, '[!-~]([ -~]*[!-~])?') AND NOT suffix({text}, '.0')"
+    return f"if({is_tidy}, {text}, nullif({tidy}, ''))"

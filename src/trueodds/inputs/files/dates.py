@@ -35,16 +35,16 @@ def timestamp(text: str, spelling: str, guessed: bool) -> str:
 
 
 def find_spelling(database: Database, texts: str, column: str) -> str:
-    """The spelling that reads the most of the query `texts`. It refuses a tie of day and month."""
+    """The spelling that reads most of `texts`, a query of `t`. Refuses a tie of day and month."""
 
     def n_read(spelling: str, rows: str) -> int:
         return database.run(f"SELECT count({timestamp('t', spelling, True)}) FROM {rows}")[0][0]
 
-    database.run(f"CREATE OR REPLACE TABLE dates AS SELECT * FROM ({texts}) AS _(t) LIMIT 100")
+    database.run(f"CREATE OR REPLACE TABLE dates AS {texts} LIMIT 100")
     likely = [spelling for spelling in _SPELLINGS if n_read(spelling, "dates")] or [_ISO]
     if len(likely) == 1:
         return likely[0]
-    distinct = f"(SELECT DISTINCT t FROM ({texts}) AS _(t))"
+    distinct = f"(SELECT DISTINCT t FROM ({texts}))"
     counts = {spelling: n_read(spelling, distinct) for spelling in likely}
     best, *tied = [spelling for spelling in likely if counts[spelling] == max(counts.values())]
     for other in tied:

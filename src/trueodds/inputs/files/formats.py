@@ -52,6 +52,7 @@ class Parquet(Source):
     def __init__(self, database: Database, name: str, paths: list[Path], partitioned: bool) -> None:
         super().__init__(database, name, paths)
         options = f"union_by_name = true, hive_partitioning = {partitioned}"
+        options += ", hive_types_autocast = false"
         self.scan = f"read_parquet({file_list(paths)}, {options})"
         relation = database.connection.sql(f"FROM {self.scan}")
         self.header, self.types = relation.columns, [str(kind) for kind in relation.types]
@@ -179,7 +180,8 @@ def _copy_sheet(
             check_choice("sheet", sheet, book.sheet_names)
         found = {}
         for title in book.sheet_names if sheet is None else [sheet]:
-            rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            page = book.get_sheet_by_name(title, load_merged_cells=False)
+            rows = page.to_python(skip_empty_area=False, preserve_errors=True)
             copy = database.scratch_file()
             with copy.open("w", encoding="utf-8", newline="") as text:
                 csv.writer(text).writerows([_cell_text(cell) for cell in row] for row in rows)
