@@ -32,8 +32,8 @@ def test_columns_line_up_beside_double_width_names():
 def test_a_long_table_says_that_it_was_cut():
     long = document(Table(["Name"], [[f"row{n}"] for n in range(1000)]))
     assert "first 25 of 1,000" in render.text(long)
-    assert "first 200 of 1,000" in render.page(long)
-    assert "row200" not in render.page(long)
+    assert "first 100 of 1,000" in render.page(long)
+    assert "row100" not in render.page(long)
 
 
 def test_detail_is_dropped_from_text_and_folded_in_a_notebook():

@@ -71,7 +71,8 @@ def suits_log_odds(audits: Sequence[Audit]) -> bool:
 def plotted_bins(audit: Audit, log_odds: bool) -> Bins:
     """The audit's bins, unless they are the default and would lump rare or tied scores together."""
     is_default = (audit.n_bins, audit.strategy) == (10, "uniform")
-    return audit.verdict_bins if is_default and (log_odds or is_tied(audit)) else audit.bins
+    lumps_ties = is_tied(audit) and len(audit.verdict_bins.count) > len(audit.bins.count)
+    return audit.verdict_bins if is_default and (log_odds or lumps_ties) else audit.bins
 
 
 def is_tied(audit: Audit) -> bool:

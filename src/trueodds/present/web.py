@@ -12,7 +12,7 @@ from trueodds import __version__
 from trueodds.present.document import Document, Picture
 from trueodds.present.formats import visible
 
-MOST_ROWS = {"page": 200, "fragment": 25}
+MOST_ROWS = {"page": 100, "fragment": 25}
 # Text stays text, so the browser's fonts draw every script; fixed ids make the output repeatable.
 _SVG_STYLE = {
     "svg.fonttype": "none",

@@ -11,6 +11,7 @@ from trueodds.present import formats as fmt
 from trueodds.present.document import Document, Picture, Section, Table
 from trueodds.present.reliability import DIAGRAM_SIZE, draw_reliability
 from trueodds.present.style import COLOURS
+from trueodds.present.terminal import MOST_ROWS
 from trueodds.present.views.audit import subgroups, tables, words
 from trueodds.workflows.audit_result import Audits
 
@@ -74,7 +75,7 @@ def _headline(result: Audits) -> str:
 def _findings(result: Audits) -> Iterator[str]:
     """Each column's headline and notes."""
     is_shared = _shared_rows(result)
-    for name, audit in result.audits.items():
+    for name, audit in islice(result.audits.items(), MOST_ROWS):
         subject = fmt.name(name) + ("" if is_shared else f" ({words.rows(audit)})")
         headline = words.headline(audit)
         yield " ".join([subject, "is", headline[0].lower() + headline[1:], *audit.notes])

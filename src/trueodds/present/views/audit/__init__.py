@@ -18,8 +18,9 @@ def describe(audit: Audit) -> Document:
     caption = words.caption(list(_series(audit).values()))
     diagram = Picture(partial(draw, audit), caption, reliability.DIAGRAM_SIZE)
     sections = [
-        Section("", [diagram, words.evidence(audit), *audit.notes]),
+        Section("", [diagram, words.evidence(audit)]),
         Section("What to do next", [words.advice(audit)]),
+        Section("Notes", audit.notes),
         *_before_and_after(audit),
         *subgroups.sections(audit),
         Section("Key figures", [tables.key_figures(audit), words.noise_floor(audit)]),

@@ -1,10 +1,12 @@
 """An audit's figures as tables."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from trueodds.base.result import Estimate
 from trueodds.present import formats as fmt
 from trueodds.present.document import Table
+from trueodds.present.reliability import suits_log_odds
 from trueodds.present.views.audit import words
 from trueodds.stats.figures import Bins
 from trueodds.workflows.audit_result import Audit, Figures, Subgroup
@@ -19,13 +21,12 @@ def binning(audit: Audit) -> str:
 
 def key_figures(audit: Audit) -> Table:
     top_label = audit.kind == "top-label"
+    rate = partial(fmt.percent, decimals=2 if suits_log_odds([audit]) else 1)
     worst = audit.worst_bin
     worst_rows = fmt.count(audit.bins.count[worst.index], "row")
     rows = [
-        _row(
-            "Mean confidence" if top_label else "Mean predicted", audit.mean_predicted, fmt.percent
-        ),
-        _row("Accuracy" if top_label else "Observed rate", audit.base_rate, fmt.percent),
+        _row("Mean confidence" if top_label else "Mean predicted", audit.mean_predicted, rate),
+        _row("Accuracy" if top_label else "Observed rate", audit.base_rate, rate),
         _row(_ece_name(audit), audit.ece),
         _row(f"Worst bin's gap ({worst_rows} near {words.near(worst.mean_predicted)})", worst.gap),
         _row("Brier score", audit.brier),
@@ -65,7 +66,7 @@ def decomposition(audit: Audit) -> Table:
 def reliability(bins: Bins) -> Table:
     rows = [
         [
-            " to ".join(map(fmt.probability, sorted({bins.least[at], bins.greatest[at]}))),
+            _score_range(bins.least[at], bins.greatest[at]),
             fmt.count(bins.count[at]),
             fmt.percent(bins.mean_predicted[at]),
             fmt.percent(bins.observed_rate[at]),
@@ -118,6 +119,12 @@ def subgroup_figures(members: Mapping[str, Subgroup], noun: str) -> Table:
         for name, member in members.items()
     ]
     return Table([noun, "Predicted", "Observed", "Slope", "AUC", "Adjusted p"], rows)
+
+
+def _score_range(least: float, greatest: float) -> str:
+    if least == greatest:
+        return fmt.probability(least)
+    return fmt.span(least, greatest, fmt.like(min(greatest, 1 - least), 3))
 
 
 def _ece_name(audit: Audit) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from trueodds.present import formats as fmt
 from trueodds.present.document import Tone
-from trueodds.present.reliability import parts, suits_log_odds
+from trueodds.present.reliability import FEW_ROWS, parts
 from trueodds.workflows.audit_result import Audit, Figures
 
 VALIDATION = (
@@ -62,9 +62,8 @@ def _verdict(audit: Audit) -> str:
     if audit.verdict == "calibrated":
         return f"Calibrated: off by at most {_points(error.high)} on average."
     if audit.rows_needed:
-        return (
-            f"Inconclusive: it would take about {fmt.count(audit.rows_needed, 'more row')} to tell."
-        )
+        more = fmt.count(audit.rows_needed, "more row")
+        return f"Inconclusive: it would take about {more} to tell."
     return "Inconclusive: the error is too close to the tolerance to call."
 
 
@@ -91,17 +90,17 @@ def near(score: float, digits: int = 0) -> str:
 
 def error_format(figures: Figures) -> Callable[[float], str]:
     """One format for the calibration error, its interval and the tolerance."""
-    return fmt.like(min(figures.tolerance, figures.calibration_error.high), 3)
+    return fmt.like(min(figures.tolerance, 10 * figures.calibration_error.high), 3)
 
 
 def evidence(audit: Audit) -> str:
     """The error against the tolerance, and the test of perfect calibration."""
     error, form = audit.calibration_error, error_format(audit)
-    side = {"calibrated": "within", "miscalibrated": "above", "inconclusive": "on either side of"}
+    side = {"calibrated": "is below", "miscalibrated": "is above", "inconclusive": "includes"}
     pattern = direction(audit)
     text = (
         f"The calibration error, the average gap between predicted and observed rates, is "
-        f"{form(error.value)}. Its 95% interval, {fmt.interval(error, form)}, lies "
+        f"{form(error.value)}. Its 95% interval, {fmt.interval(error, form)}, "
         f"{side[audit.verdict]} the tolerance of {form(audit.tolerance)}. Perfect calibration is "
         f"{'rejected' if pattern else 'not rejected'} ({p_equals(audit.p_value)})."
     )
@@ -113,7 +112,7 @@ def evidence(audit: Audit) -> str:
 
 def p_equals(p_value: float) -> str:
     shown = fmt.p_value(p_value)
-    return f"p < {shown[1:]}" if shown.startswith("<") else f"p = {shown}"
+    return f"p{shown}" if shown.startswith("<") else f"p={shown}"
 
 
 def advice(audit: Audit) -> str:
@@ -126,9 +125,9 @@ def advice(audit: Audit) -> str:
         )
     if _failed_parts(audit):
         each = "with a map for each subgroup (by=, --by)" if audit.groups else "on all the classes"
-        return f"The overall figure hides errors. Fit a calibrator {each}, then audit it on other rows."
+        return f"The overall figure hides errors. Fit a calibrator {each}, then audit it afresh."
     if audit.verdict == "calibrated":
-        use = "Use the calibrator" if audit.before else "Use these probabilities as they are"
+        use = "Use the calibrator" if audit.before else "Use these probabilities as they are,"
         return (
             f"{use} on cases like these. Calibration drifts, so keep checking as outcomes "
             "arrive (trueodds monitor, or Monitor in Python)."
@@ -140,7 +139,7 @@ def advice(audit: Audit) -> str:
 
 
 def noise_floor(audit: Audit) -> str:
-    floor = fmt.number(audit.noise_floor)
+    floor = fmt.like(audit.ece.value or audit.noise_floor)(audit.noise_floor)
     return f"Noise floor: perfect probabilities would show an ECE of about {floor} here."
 
 
@@ -160,7 +159,7 @@ def caption(audits: Sequence[Audit]) -> str:
     alone = len(audits) == 1
     points, curve = parts(audits[0], alone=alone)
     spread = "Bars and band" if points and curve else "Bars" if points else "Bands"
-    hollow = " A hollow point lies beyond the axes." if points and suits_log_odds(audits) else ""
+    hollow = f" A hollow point has under {FEW_ROWS} rows or lies off the axes." if points else ""
     outcome = "the model was right" if audits[0].kind == "top-label" else "the outcome happened"
     return (
         f"Perfect probabilities lie on the diagonal. Above it, {outcome} more often than "
