@@ -30,7 +30,8 @@ def protect(inputs: list[str | None], outputs: list[str | None]) -> None:
     targets = [Path(output) for output in outputs if output is not None]
     if len({target.resolve() for target in targets}) < len(targets):
         raise InputError("Two outputs would go to one file. Give each its own name.")
-    sources = [path for name in inputs if name is not None for path in find_files(name)]
+    names = [name for name in inputs if name is not None] + _column_files()
+    sources = [path for name in names for path in find_files(name)]
     for target in targets:
         if str(target) == "-":
             raise InputError("This output must be a file, not '-'. Name one.")
@@ -38,6 +39,14 @@ def protect(inputs: list[str | None], outputs: list[str | None]) -> None:
             raise InputError(f"Cannot write {target}: its folder does not exist. Create it first.")
         if target.exists() and any(_is_same(source, target) for source in sources):
             raise InputError(f"{target} is an input, so it cannot be an output. Name a new file.")
+
+
+def _column_files() -> list[str]:
+    """The .npy files that stand in for columns, as in `--label y.npy`."""
+    ctx = click.get_current_context()
+    given = [ctx.params[p.name or ""] for p in ctx.command.params if p.metavar == "COL"]
+    names = [name for value in given for name in (value if isinstance(value, tuple) else [value])]
+    return [name for name in names if name and name.lower().endswith(".npy")]
 
 
 def _is_same(source: Path, target: Path) -> bool:

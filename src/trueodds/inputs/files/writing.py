@@ -94,11 +94,12 @@ class Copy:
         csv.writer(top, delimiter=delimiter, lineterminator=line_end).writerows(
             [*_above_header(self.source), [*self.source.header, *self.names]]
         )
-        ending = line_end if self.table.n_stored else ""
+        # DuckDB then puts line ends between rows only.
+        start = top.getvalue() if self.table.n_stored else top.getvalue().removesuffix(line_end)
         options = (
             f"format csv, header false, delimiter {literal(delimiter)}, "
             f"new_line {literal(repr(line_end)[1:-1])}, "
-            f"prefix {literal(top.getvalue())}, suffix {literal(ending)}"
+            f"prefix {literal(start)}, suffix {literal(line_end)}"
         )
         return [f"old{index}" for index in range(len(self.source.header))] + added, options
 

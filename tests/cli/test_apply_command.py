@@ -1,0 +1,105 @@
+import gzip
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import trueodds as to
+from trueodds.cli import calibrating
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        'id,note,score{}\n007,"a, ""b""\nc",0.50{}\n1e3, NA ,{}\n',
+        "\ufeffTitle\r\n\r\nid;id;;Score{}\r\n007;é;1,10;0,50{}\r\n008;;;NA{}\r\n",
+        "id\tscore{}\n007\t50%{}\n008\t{}\n",
+        "score{}\n0.5{}\nNA{}\n",
+    ],
+)
+def test_everything_else_keeps_its_text(run, calibrator, template):
+    Path("in.csv").write_bytes(template.format("", "", "").encode())
+    assert "1 row had no score" in run("apply cal.json in.csv -o out.csv").stderr
+    mark = next((mark for mark in ";\t" if mark in template), ",")
+    value = repr(calibrator.predict(np.array([0.5, 0.5]))[0].item())
+    value = value.replace(".", ",") if mark == ";" else value
+    expected = template.format(f"{mark}calibrated", mark + value, mark)
+    assert Path("out.csv").read_bytes().decode() == expected
+
+
+@pytest.mark.parametrize("source", ["csv", "parquet", "ndjson"])
+@pytest.mark.parametrize("target", ["csv", "parquet", "ndjson"])
+def test_values_are_exactly_predicts(run, rows, calibrator, monkeypatch, source, target):
+    monkeypatch.setattr(calibrating, "_BLOCK_CELLS", 700)
+    frame = pl.read_csv("rows.csv")
+    getattr(frame, f"write_{source}")(f"in.{source}")
+    run(f"apply cal.json in.{source} -o out.{target}")
+    written = getattr(pl, f"read_{target}")(f"out.{target}")
+    assert written["calibrated"].to_list() == calibrator.predict(rows[1]).tolist()
+    assert written.columns == [*frame.columns, "calibrated"]
+    if source == target:
+        assert written.drop("calibrated").equals(frame)
+
+
+def test_json_records_keep_their_values(run, calibrator):
+    Path("in.jsonl").write_text('{"id": 1.10, "score": null, "a": {"b": ["é"]}}\n{}\n')
+    run("apply cal.json in.jsonl -o out.jsonl")
+    assert Path("out.jsonl").read_text().splitlines() == [
+        '{"id": 1.10, "score": null, "a": {"b": ["é"]},"calibrated":null}',
+        '{"calibrated":null}',
+    ]
+
+
+def test_pipes_and_gzip(run, calibrator):
+    piped = run("apply cal.json - -o -", stdin=Path("rows.csv").read_bytes()).stdout_bytes
+    run("apply cal.json rows.csv -o out.csv.gz")
+    assert gzip.decompress(Path("out.csv.gz").read_bytes()) == piped
+    assert piped.count(b"\n") == 2_001
+
+
+def test_a_file_without_rows_keeps_its_header(run, calibrator):
+    assert run("apply cal.json - -o -", stdin="id,score\n").stdout == "id,score,calibrated\n"
+
+
+def test_scores_outside_the_fitted_range_are_counted(run_json, write):
+    to.Calibrator("isotonic").fit([0.3, 0.3, 0.6, 0.6], [0, 1, 1, 1]).save("cal.json")
+    write(score=[0.1, 0.4, 0.9, "NA"])
+    found = run_json("apply cal.json rows.csv -o out.csv")
+    assert (found["n_rows"], found["n_missing"], found["n_outside_range"]) == (4, 1, 2)
+
+
+def test_groups_get_their_own_maps(run, run_json, rows, write):
+    run("fit rows.csv -o cal.json --by site --method logistic")
+    write(score=[0.5] * 3, site=["a", "b", "new"])
+    assert run_json("apply cal.json rows.csv --by site -o out.csv")["n_unseen_group"] == 1
+    expected = to.load("cal.json").predict([0.5] * 3, ["a", "b", "new"])
+    assert pl.read_csv("out.csv")["calibrated"].to_list() == expected.tolist()
+    assert "without --by" in run("apply cal.json rows.csv -o out.csv").stderr
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("score,Calibrated\n0.5,1\n", "", "already has a column"),
+        ("score,x\n,1\n0.5,1\n85,1\n", "", "85.0 at line 4"),
+        ("score\n0.5\n", "--scale logit", "fitted on probability scores"),
+        ("score\n0.5\n", "-o in.csv", "is an input"),
+        ("score\n0.5\n", "-o cal.json", "is an input"),
+        ("score\n0.5\n", "-o out.xlsx", "Name a .csv"),
+        ("score\n0.5\n", "-o nowhere/out.csv", "folder does not exist"),
+    ],
+)
+def test_a_refusal_changes_no_file(run, calibrator, content, options, message):
+    Path("in.csv").write_text(content)
+    Path("out.csv").write_text("earlier")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in run(f"apply cal.json in.csv -o out.csv {options}", status=2).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_damaged_calibrator_is_refused(run, calibrator):
+    saved = json.loads(Path("cal.json").read_text())
+    Path("cal.json").write_text(json.dumps(saved | {"version": 99}))
+    assert "version 99" in run("apply cal.json rows.csv -o out.csv", status=2).stderr

@@ -1,0 +1,247 @@
+"""Files as people save them give the clean file's rows, or a message that names the cause."""
+
+import gzip
+import json
+from datetime import datetime
+
+import numpy as np
+import openpyxl
+import polars as pl
+import pytest
+
+from trueodds import InputError
+from trueodds.inputs.files.table import Field, read_table
+
+FIELDS = {"score": Field("score"), "label": Field("label", "label")}
+CLEAN = "id,score,label\n007,0.25,0\n008,0.853,1\n009,0.5,1\n"
+ROWS = [["007", 0.25, 0], ["008", 0.853, 1], ["009", 0.5, 1]]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, fields=FIELDS, **options):
+        path = tmp_path / "it's [a] file.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_table(path, fields, **options)
+
+    return read
+
+
+def assert_clean(table):
+    assert table.relation.fetchall() == [(0.25, 0), (0.853, 1), (0.5, 1)]
+    assert table.n_missing == 0
+
+
+def save_workbook(path, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+    return path
+
+
+RECORDS = [dict(zip(["id", "score", "label"], row)) for row in ROWS]
+SPELLINGS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "quoted decimal commas": 'score,label\n"0,25","0,0"\n"0,853","1,0"\n"0,5","1,0"\n',
+    "byte order mark": "\ufeffscore,label\n0.25,0\n0.853,1\n0.5,1",
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "mixed line ends": CLEAN.replace("\n", "\r\n", 2),
+    "header case and spaces": CLEAN.replace("score,label", " Score ,LABEL"),
+    "spaces": CLEAN.replace(",", ", "),
+    "empty rows": CLEAN.replace("\n008", "\n\n,,\n  \n008") + ",,\n\n",
+    "title": "Scores, by label\nexported,today\n\n" + CLEAN,
+    "title with a line break": '"Scores\nof 2024",,\n' + CLEAN,
+    "percentages": CLEAN.replace("0.25", "25%").replace("0.853", "85.3 %"),
+    "line break in a cell": CLEAN.replace("008", '"a\n""b"","'),
+    "trailing separators": CLEAN.replace("0\n", "0,\n"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "json lines": "\n".join(map(json.dumps, RECORDS)),
+    "json array": json.dumps(RECORDS, indent=1),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_spellings_give_the_clean_rows(read, spelling):
+    assert_clean(read(SPELLINGS[spelling]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN + "Total,0.53,1\n", "line 5 sums up the others: 'Total'"),
+        (CLEAN.replace("0.853", "#DIV/0!"), "'score' .* line 3 holds '#DIV/0!'"),
+        ('T\n\nid,score,label\n"a\nb",0.1,1\n\nc,high,0\n', "line 7 holds 'high'"),
+        (CLEAN.replace("0.853", "0,853"), "3 cells, but line 3 has 4"),
+        (CLEAN + "010,0.", "3 cells, but line 5 has 2"),
+        (CLEAN.replace("008", '"008'), "line 3"),
+        ("score;label\n0,25;0\n0,5;1\n0.75;1\n", "',' as the decimal mark, but line 4"),
+        (CLEAN.replace("score", "scores"), "It has 'id', 'scores', 'label'. Did you mean 'scores'"),
+        (CLEAN.replace("id", "score"), "more than one column named 'score'"),
+        (CLEAN.replace("008", "é").encode("latin-1"), "UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        (gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
+        ('{"score": 0.5, "label": 1}\n{"score": 0.', "Cannot read"),
+        (b"PAR1 and no more", "Cannot read"),
+        (b"PK\x03\x04 and no more", "as a workbook"),
+        ("\n", "is empty"),
+    ],
+)
+def test_damage_is_refused_with_its_cause(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_a_column_that_changes_type_late_is_refused(read):
+    with pytest.raises(InputError, match="line 150,002 holds 'oops'"):
+        read("score,label\n" + "1,1\n" * 150_000 + "oops,1\n")
+
+
+def test_a_cut_gzip_file_is_refused_however_late_the_cut(read):
+    rows = "".join(f"{score},1\n" for score in np.random.default_rng(0).random(20_000))
+    with pytest.raises(InputError, match="Cannot read"):
+        read(gzip.compress(f"score,label\n{rows}".encode())[:-2_000])
+
+
+def test_total_is_just_a_name_if_it_occurs_throughout(read):
+    assert read("bet,score,label\n" + "Total,0.5,1\nSpread,0.5,0\n" * 3).n_rows == 6
+
+
+def test_missing_cells_are_left_out_and_counted(read):
+    table = read(CLEAN + "a,,1\nb,NA,0\nc,0.5,\nd,NaN,1\ne,0.5,n/a\n,,\n")
+    assert (table.n_rows, table.n_missing, len(table.relation)) == (8, 5, 3)
+
+
+def test_keys_keep_their_text(read):
+    table = read(
+        "k,x\n007,1\nNA,1\n a ,1\n7.0,1\n,1\ne\u0301,1\n", {"k": Field("k", "key", "keep")}
+    )
+    assert table.arrays()["k"].tolist() == ["007", "NA", "a", "7", None, "é"]
+
+
+def test_an_empty_weight_is_refused(read):
+    with pytest.raises(InputError, match="'w' .* every row, but line 3"):
+        read("score,w\n0.5,1\n0.5,\n", {"s": Field("score"), "w": Field("w", if_empty="refuse")})
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ('x,n\n0.5,"1,234"', {}, 1234),
+        ("x;n\n0,5;1.234", {}, 1234),
+        ("x;n\n0,5;1,234", {}, 1.234),
+        ("x;n\n0,5;1\u00a0234,5", {}, 1234.5),
+        ("x;n\n1;1,234", {"decimal": ","}, 1.234),
+    ],
+)
+def test_the_other_numbers_tell_thousands_from_decimals(read, content, options, expected):
+    assert read(content, {"x": Field("x"), "n": Field("n")}, **options).arrays()["n"] == expected
+
+
+def test_a_mark_that_nothing_explains_is_refused(read):
+    with pytest.raises(InputError, match="'1,234'.*decimal="):
+        read("x;n\n1;1,234", {"n": Field("n")})
+
+
+def read_dates(read, *texts, **options):
+    content = "when;x\n" + "".join(f"{text};1\n" for text in texts)
+    table = read(content, {"when": Field("when", "date")}, **options)
+    return table.arrays()["when"].astype("datetime64[D]").astype(str).tolist()
+
+
+@pytest.mark.parametrize(
+    ("texts", "date_format"),
+    [
+        (("2024-02-01", "2024-01-31 10:30:00"), None),
+        (("2024-01-31T23:00:00-02:00", "2024-01-31T10:00:00Z"), None),
+        (("01/02/2024", "31/01/2024"), None),
+        (("2/1/2024 1:30 PM", "1/31/2024"), None),
+        (("01.02.2024", "31.01.2024"), None),
+        (("1 Feb 2024", "31 Jan 2024"), None),
+        (("2024/02/01", "2024/01/31"), None),
+        (("20240201", "20240131"), None),
+        (("01/02/24", "31/01/24"), "%d/%m/%y"),
+        (("45323", "45322.5"), "excel"),
+        (("1706745600", "1706659200"), "unix"),
+    ],
+)
+def test_date_spellings(read, texts, date_format):
+    assert read_dates(read, *texts, date_format=date_format) == ["2024-02-01", "2024-01-31"]
+
+
+def test_one_late_date_settles_day_and_month(read):
+    assert read_dates(read, *["01/02/2024"] * 500, "1/13/2024")[0] == "2024-01-02"
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (("01/02/2024", "03/04/2024"), "day first or month first"),
+        (("13/02/2024", "14/02/2024", "02/15/2024"), "line 4 holds '02/15/2024'"),
+        (("13/02/2024", "02/15/2024"), "must hold dates"),
+        (("01/02/24",), "date_format"),
+        (("45323",), "excel"),
+    ],
+)
+def test_unclear_dates_are_refused(read, texts, message):
+    with pytest.raises(InputError, match=message):
+        read_dates(read, *texts)
+
+
+def test_a_workbook_is_read_from_the_sheet_that_has_the_columns(tmp_path):
+    rows = [["Study 12"], [], ["id", "Score", "label", "seen"]]
+    rows += [[*row, datetime(2024, 2, 1)] for row in ROWS]
+    path = save_workbook(tmp_path / "a.xlsx", notes=[["read me"]], empty=[], data=rows)
+    assert_clean(read_table(path, FIELDS))
+    found = read_table(path, {"id": Field("id", "key"), "seen": Field("seen", "date")})
+    assert found.relation.fetchall()[0] == ("007", datetime(2024, 2, 1))
+
+
+def test_a_workbook_is_not_guessed_at(tmp_path):
+    header = ["id", "score", "label"]
+    path = save_workbook(tmp_path / "a.xlsx", a=[header, *ROWS], b=[header, ["1", "#DIV/0!", 1]])
+    with pytest.raises(InputError, match="Several sheets"):
+        read_table(path, FIELDS)
+    assert_clean(read_table(path, FIELDS, sheet="a"))
+    with pytest.raises(InputError, match="row 2 holds '#DIV/0!'"):
+        read_table(path, FIELDS, sheet="b")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_folders_and_globs_bring_their_partition_columns(tmp_path, suffix):
+    for site, records in [("01", RECORDS[:1]), ("02", RECORDS[1:])]:
+        (folder := tmp_path / f"site={site}").mkdir()
+        getattr(pl.DataFrame(records), f"write_{suffix}")(folder / f"part.{suffix}")
+    (tmp_path / "_SUCCESS").touch()
+    for source in (tmp_path, tmp_path / "*" / f"*.{suffix}"):
+        assert_clean(read_table(source, FIELDS))
+        sites = read_table(source, {"site": Field("site", "key")}).arrays()["site"]
+        assert sites.tolist() == ["01", "02", "02"]
+
+
+def test_a_fault_in_one_of_many_files_names_that_file(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    (tmp_path / "b.csv").write_text(CLEAN.replace("0.5", "half"))
+    with pytest.raises(InputError, match=r"line 4 of .*b\.csv"):
+        read_table(tmp_path, FIELDS)
+    (tmp_path / "b.csv").write_text("id,label,score\n1,1,0.5\n")
+    with pytest.raises(InputError, match="share one header"):
+        read_table(tmp_path, FIELDS)
+
+
+def test_nan_and_null_in_parquet_are_missing(tmp_path):
+    columns = {"score": [0.5, np.nan, None, 0.25], "label": [True, True, False, None]}
+    pl.DataFrame(columns).write_parquet(tmp_path / "a.parquet")
+    table = read_table(tmp_path / "a.parquet", FIELDS)
+    assert (table.relation.fetchall(), table.n_missing) == ([(0.5, True)], 3)
+
+
+def test_duckdb_may_not_fetch_extensions(read):
+    settings = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
+    assert read(CLEAN).database.run(settings) == [("false",), ("false",)]
