@@ -1,4 +1,6 @@
-"""False alarms and delays of the monitor, by simulation: `python benchmarks/monitoring.py [RUNS]`.
+"""The monitor's false alarms and delays, and the coverage of `decide`, by simulation.
+
+    python benchmarks/monitoring.py [RUNS]
 
 If probcal is installed, its monitor sees the same rows in the scenarios that fit in memory.
 """
@@ -9,7 +11,7 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 
 import numpy as np
-from scipy.special import betaincinv, expit, logit
+from scipy.special import betaincinv, expit, logit, ndtri
 
 import trueodds as to
 from trueodds.tallies.tally import Tally
@@ -121,6 +123,24 @@ def late_labels_alarm(seed, shown, maturity=0, rows=500):
     return monitor.alarm
 
 
+def saving_coverage(runs, amounts=False, weights="none", shift=-1.0, rows=5_000):
+    """How often `decide`'s interval holds what its calibrator truly saves on new rows."""
+    scenario, covered = Scenario(rows, shift, weights=weights), 0
+    new = betaincinv(*scenario.beta, (np.arange(2_000) + 0.5) / 2_000)[:, None]
+    stakes = np.exp(ndtri(_QUANTILES[2::5])) if amounts else 1.0
+    worth = 4 * stakes * scenario.true_rate(new) - 1  # of acting, at a review cost of 1
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        labels, scores, *weight = scenario.week(rng)
+        options = {"amounts": rng.lognormal(size=len(labels))} if amounts else {}
+        options["sample_weight"] = weight[0] if weight else None
+        decision = to.decide(labels, scores, review_cost=1, miss_cost=4, **options)
+        raw, calibrated = (4 * stakes * p > 1 for p in (new, decision.calibrator.predict(new)))
+        true = np.mean(worth * calibrated - worth * raw)
+        covered += decision.saving.low <= true <= decision.saving.high
+    return covered / runs
+
+
 RARE = (0.5, 49.5)
 HARMLESS = {
     "Calibrated, 2,000 rows a week": Scenario(),
@@ -151,6 +171,13 @@ DRIFTS = {
     "Shift of +0.5, negatives kept 1 in 10": Scenario(shift=0.5, weights="10:1"),
     "Shift of +0.5, 1% positives, 20,000 rows a week": Scenario(20_000, shift=0.5, beta=RARE),
     "1.2 tolerances, a million rows a week": Scenario(10**6, error=1.2),
+}
+DECISIONS = {
+    "Equal amounts": {},
+    "Log-normal amounts": {"amounts": True},
+    "Negatives kept 1 in 10": {"weights": "10:1"},
+    "Nearly calibrated (shift of -0.2)": {"shift": -0.2},
+    "Calibrated, with amounts": {"shift": 0.0, "amounts": True},
 }
 
 
@@ -183,6 +210,9 @@ def main(runs):
         print(f"| {name} | {weeks(ours)} | {weeks(theirs)} |", flush=True)
     after_ten_years = delays(Scenario(shift=0.5), runs // 5, quiet_weeks=520)
     print(f"| Shift of +0.5, after 520 quiet weeks instead | {weeks(after_ten_years)} | |")
+    print("\n| Saving from `decide` | Interval covers |\n|---|--:|")
+    for name, options in DECISIONS.items():
+        print(f"| {name} | {rate(saving_coverage(runs, **options))} |", flush=True)
 
 
 if __name__ == "__main__":

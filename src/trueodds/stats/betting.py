@@ -66,11 +66,10 @@ def _cell_returns(tally: Tally, tolerance: float, weight_ratio: float) -> Floats
     stakes = _STAKES[:, None] * max(weight_ratio, 1 / weight_ratio) / heaviest
     charged = np.minimum(stakes, _MOST_CHARGED / (heaviest * tolerance + 1e-100 * heaviest))
     # Beyond the scores at which an outcome was seen, it may be sampled as thinly as any row.
-    cautious = np.minimum(charged, _MOST_LOST / heaviest)
-    up = np.where(_seen_before(unit[NEGATIVE][::-1])[::-1], charged, cautious)
-    down = np.where(_seen_before(unit[POSITIVE]), charged, cautious)
-    up = up / np.maximum(up * negative * stated / _MOST_LOST, 1.0)
-    down = down / np.maximum(down * positive * (1 - stated) / _MOST_LOST, 1.0)
+    negative = np.where(_seen_before(unit[NEGATIVE][::-1])[::-1], negative, heaviest)
+    positive = np.where(_seen_before(unit[POSITIVE]), positive, heaviest)
+    up = charged / np.maximum(charged * negative * stated / _MOST_LOST, 1.0)
+    down = charged / np.maximum(charged * positive * (1 - stated) / _MOST_LOST, 1.0)
     payoff = np.stack([up, -down])[:, :, None] * (tally.outcomes - stated)
     payoff -= charged[:, None] * tolerance
     rows = np.divide(tally.sum("weight"), unit, out=np.zeros_like(unit), where=unit > 0)

@@ -83,7 +83,7 @@ class Monitor(Result):
         settings = Settings(alpha, tolerance, every, days, start, bool(drop_pending), scale)
         self._state = State(settings, tolerance)
         self.revised: tuple[str, ...] = ()  # counted periods that the last feed gave other rows
-        self.n_missing = 0  # a file's rows that were left out for an empty score or time
+        self.n_missing = 0  # rows of the last file or tally that empty cells kept out of any period
         self.refit_gain: Estimate | None = None  # in Brier score, once `refit` is called
 
     def update(
@@ -123,6 +123,7 @@ class Monitor(Result):
             )
         if isinstance(source, Tally):
             batches = batches_of_tally(source, period, every)
+            self.n_missing = source.n_missing - sum(batch.n_pending for batch in batches)
         else:
             batches = batches_of_rows(source, pending, period, every)
         return self.feed(batches, source.scale, source.pos_label, as_of)

@@ -112,7 +112,7 @@ def _notes(monitor: "Monitor") -> list[str]:
     if left_out := sum(period.n_pending for period in monitor.periods):
         notes.append(f"Left out for an empty label: {formats.count(left_out, 'row')}.")
     if missing := monitor.n_missing:
-        notes.append(f"Left out for an empty score or time: {formats.count(missing, 'row')}.")
+        notes.append(f"In no period, for an empty cell: {formats.count(missing, 'row')}.")
     if revised := monitor.revised:
         notes.append(
             f"{formats.count(len(revised), 'period')} came again with other rows, from "
@@ -133,13 +133,13 @@ def _table(periods: "tuple[Period, ...]") -> Table:
             formats.count(p.n_rows),
             formats.percent(p.predicted),
             formats.percent(p.observed[0]),
-            formats.span(*p.observed[1:], formats.percent).replace("% to ", "-"),
+            formats.span(p.observed[1], p.observed[2], formats.percent),
             f"{p.slope[0]:.2f} ±{p.slope[2] - p.slope[0]:.2f}" if p.slope else formats.UNDEFINED,
             _evidence(p),
         ]
         for p in periods
     ]
-    header = ["Period", "Rows", "Predicted", "Observed", "Interval", "Slope", "Evidence"]
+    header = ["Period", "Rows", "Predicted", "Observed", "95% interval", "Slope", "Evidence"]
     return Table(header, rows)
 
 
@@ -168,7 +168,7 @@ def draw(monitor: "Monitor", ax: "Axes", kind: str = "evidence") -> None:
 def _draw_evidence(monitor: "Monitor", ax: "Axes") -> str:
     # Evidence soon outgrows any axis, and what matters is where it crosses.
     ceiling = 3 * math.log(1 / monitor.alpha) + 5
-    evidence = np.exp(np.minimum([period.log_evidence for period in monitor.periods], ceiling))
+    evidence = np.exp(np.minimum([period.log_evidence for period in monitor.periods], 2 * ceiling))
     ax.semilogy(evidence, color=style.BLUE, marker="." if len(evidence) < 100 else "")
     ax.axhline(1 / monitor.alpha, label="Alarm level", **style.REFERENCE)
     ax.set_ylim(top=math.exp(ceiling) if monitor.alarm else 5 / monitor.alpha)
