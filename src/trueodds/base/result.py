@@ -49,7 +49,12 @@ class Result:
         return to_plain(self)
 
     def plot(self, ax: "Axes | None" = None, **options: Any) -> "Axes":
-        """Draw the result's main picture, on `ax` if given."""
+        """Draw the result's main picture, on `ax` if given, and return the Axes.
+
+        An audit draws its reliability diagram, with the options `kind` ("binned", "smooth",
+        "both"; or "groups" or "classes" for their errors), `log_odds`, `distribution`, `label`
+        and `color`. Comparisons and monitors take a `kind` too.
+        """
         return _present("render").plot(self, ax, **options)
 
     def to_text(self, detail: bool = False) -> str:

@@ -7,14 +7,15 @@ from trueodds.present.formats import name
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-# Okabe and Ito's palette, which readers with any common colour blindness can tell apart.
-BLUE, RED, GREEN, PURPLE, ORANGE, SKY = COLOURS = (
+# Okabe and Ito's palette and Tol's wine, which suit readers with common colour blindness.
+BLUE, RED, GREEN, PURPLE, ORANGE, SKY, WINE = COLOURS = (
     "#0072B2",
     "#D55E00",
     "#009E73",
     "#CC79A7",
     "#E69F00",
     "#56B4E9",
+    "#882255",
 )
 GREY = "#777777"
 MARKERS = ("o", "s", "^", "D", "v", "P", "X")  # a second cue, for print in black and white

@@ -10,7 +10,6 @@ from trueodds.base.result import Estimate
 from trueodds.present import formats as fmt
 from trueodds.present.document import Document, Picture, Section, Table
 from trueodds.present.reliability import DIAGRAM_SIZE, draw_reliability
-from trueodds.present.style import COLOURS
 from trueodds.present.terminal import MOST_ROWS
 from trueodds.present.views.audit import subgroups, tables, words
 from trueodds.workflows.audit_result import Audits
@@ -18,7 +17,7 @@ from trueodds.workflows.audit_result import Audits
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_DRAWN = len(COLOURS)
+MOST_DRAWN = 6
 _ADVICE = (
     "Choose a column on Brier score or log loss, which reward both ranking and calibration; AUC "
     "sees ranking alone. A calibrator fixes calibration only, so compare again after fitting one."

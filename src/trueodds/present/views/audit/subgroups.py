@@ -54,7 +54,8 @@ def draw(audit: Audit, kind: str, ax: "Axes", *, most: int = MOST_DRAWN) -> None
             values = [error.value for error in errors.values()]
             ax.plot(values, list(errors), linestyle="", label=verdict, **look)
     places = range(len(members))
-    ax.plot([member.tolerance for member in members], places, "|k", ms=12, label="tolerance")
+    tolerances, ink = [member.tolerance for member in members], ax.xaxis.label.get_color()
+    ax.plot(tolerances, places, "|", color=ink, markersize=12, label="tolerance")
     ax.set_yticks(places, [style.label(member.name, 20) for member in members])
     ax.set(ylim=(len(members) - 0.4, -0.6), xlim=(0, None))
     ax.locator_params(axis="x", nbins=5)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from trueodds.base.result import LEVEL
 from trueodds.present import formats as fmt
 from trueodds.present.document import Tone
-from trueodds.present.reliability import FEW_ROWS, parts
+from trueodds.present.reliability import FEW_ROWS, parts, plotted_bins, suits_log_odds
 from trueodds.workflows.audit_result import Audit, Figures
 
 VALIDATION = (
@@ -102,7 +103,7 @@ def evidence(audit: Audit) -> str:
         f"The calibration error, the average gap between predicted and observed rates, is "
         f"{form(error.value)}. Its 95% interval, {fmt.interval(error, form)}, "
         f"{side[audit.verdict]} the tolerance of {form(audit.tolerance)}. Perfect calibration is "
-        f"{'rejected' if pattern else 'not rejected'} ({p_equals(audit.p_value)})."
+        f"{'rejected' if audit.p_value <= 1 - LEVEL else 'not rejected'} ({p_equals(audit.p_value)})."
     )
     if pattern and audit.verdict != "miscalibrated":
         degree = "slightly" if audit.verdict == "calibrated" else "somewhat"
@@ -159,7 +160,10 @@ def caption(audits: Sequence[Audit]) -> str:
     alone = len(audits) == 1
     points, curve = parts(audits[0], alone=alone)
     spread = "Bars and band" if points and curve else "Bars" if points else "Bands"
-    hollow = f" A hollow point has under {FEW_ROWS} rows or lies off the axes." if points else ""
+    log_odds = suits_log_odds(audits)
+    hollow = ""
+    if points and (log_odds or plotted_bins(audits[0], log_odds).count.min() < FEW_ROWS):
+        hollow = f" A hollow point has under {FEW_ROWS} rows{' or lies off the axes' * log_odds}."
     outcome = "the model was right" if audits[0].kind == "top-label" else "the outcome happened"
     return (
         f"Perfect probabilities lie on the diagonal. Above it, {outcome} more often than "
