@@ -66,9 +66,10 @@ def test_mode_and_evidence_match_a_general_optimiser_and_monte_carlo():
         return np.log(expit(z)) @ positives + np.log(expit(-z)) @ (rows - positives)
 
     priors = Priors(mean[None], covariance[None], pivot=np.array([1.0]))
-    (mode,), (evidence,) = fit_splines(priors, places, positives, rows, offset=0.1, base=0.0)
+    (mode,), (cost,) = fit_splines(priors, places, positives, rows, offset=0.1, base=0.0)
     best = minimize(lambda v: -log_likelihood(v[None])[0] - prior.logpdf(v), mean)
     assert mode == pytest.approx(best.x, abs=0.01)
+    evidence = log_likelihood(mode[None])[0] - cost
     likelihoods = log_likelihood(prior.rvs(200_000, random_state=0))
     assert evidence == pytest.approx(logsumexp(likelihoods) - np.log(200_000), abs=0.1)
 
@@ -213,6 +214,14 @@ def test_it_keeps_gaining_until_it_matches_isotonic(bend, mean):
     assert late < early / 4
     entropy = -np.mean(truth * np.log(truth) + (1 - truth) * np.log1p(-truth))
     assert late < excess(fit(scores, y, "isotonic"), new, truth) + 0.001 * entropy
+
+
+def test_a_jump_inside_one_cell_is_found_and_order_survives():
+    rng = np.random.default_rng(0)
+    scores = rng.random(1_000_000)
+    calibrator = fit(scores, rng.random(len(scores)) < np.where(scores > 0.4321, 0.9, 0.1))
+    assert calibrator.predict([0.4316, 0.4326]) == pytest.approx([0.1, 0.9], abs=0.03)
+    assert (np.diff(calibrator.predict(np.linspace(0, 1, 10_001))) > 0).all()
 
 
 def test_the_benchmark_meets_the_binary_targets(data_dir, monkeypatch):

@@ -6,18 +6,12 @@ from typing import Self
 import numpy as np
 
 from trueodds.base.limits import MAX_MAGNITUDE
-from trueodds.base.ops import logit
 from trueodds.base.types import Floats
-from trueodds.inputs.scores import is_probability
-from trueodds.stats.ranking import isotonic_blocks
 from trueodds.tallies.tally import Tally
 
 _REACH = 1.0  # on the axis, no score lies further than this beyond the fitted range
 _OUTSKIRTS = np.array([0.5, 2.0, 8.0])
-_LEAST_SEGMENTS, _MOST_SEGMENTS = 14, 32
-_ROWS_FOR_JUMPS = 300  # of the rarer outcome
-_MOST_JUMPS = 16
-_LEAST_CHI_SQUARED = 9.0
+_LEAST_SEGMENTS, _MOST_SEGMENTS = 14, 48
 _CELLS_PER_SEGMENT = 6
 _TIE = 1e-6  # keeps rounding error from deciding a tie
 
@@ -69,7 +63,7 @@ class Knots:
 
     @classmethod
     def of(cls, tally: Tally, positives: Floats, negatives: Floats) -> Self:
-        """Knots at even steps of rank, more with more rows, and on both sides of each jump."""
+        """Knots at even steps of rank, and more of them with more rows."""
         # Both outcomes count equally in the ranks, so that a rare one gets its share of knots.
         share = positives / (positives.sum() + 1) + negatives / (negatives.sum() + 1)
         rank = (np.cumsum(share) - share / 2) / share.sum()
@@ -78,8 +72,7 @@ class Knots:
         segments = int(np.clip(1.5 * np.cbrt(rarer), _LEAST_SEGMENTS, _MOST_SEGMENTS))
         cells = np.interp(np.linspace(rank[0], rank[-1], segments + 1), rank, np.arange(len(rank)))
         even = tally.log_odds[np.round(cells + _TIE).astype(np.intp)]
-        jumps = _jumps(tally) if rarer >= _ROWS_FOR_JUMPS else np.zeros(0)
-        scores = np.concatenate([[axis.low, axis.high], even, jumps])
+        scores = np.append(even, [axis.low, axis.high])
         x, distinct = np.unique(axis(scores), return_index=True)
         return cls(axis, scores[distinct], x, np.interp(x, axis(tally.log_odds), rank))
 
@@ -96,20 +89,3 @@ def pooled(places: Floats, positives: Floats, negatives: Floats) -> tuple[Floats
     rows = positives + negatives
     moment, positives, rows = np.add.reduceat([places * rows, positives, rows], starts, axis=1)
     return moment / rows, positives, rows
-
-
-def _jumps(tally: Tally) -> Floats:
-    """The scores on both sides of each isotonic step that is left once alike blocks are joined."""
-    blocks = isotonic_blocks(tally)
-    positives, negatives = (np.append(0, side.cumsum()) for side in blocks.effective())
-    edges = np.arange(len(blocks) + 1)
-    while len(edges) > 2:
-        hits, misses = np.diff(positives[edges]), np.diff(negatives[edges])
-        angle = np.arctan2(np.sqrt(hits), np.sqrt(misses))  # its variance is 1 / (4 rows)
-        variance = 0.25 / (hits + misses + _TIE)
-        chi_squared = (np.diff(angle) ** 2 / (variance[1:] + variance[:-1])).round(6)
-        if chi_squared.min() > _LEAST_CHI_SQUARED and len(chi_squared) <= _MOST_JUMPS:
-            break
-        edges = np.delete(edges, chi_squared.argmin() + 1)
-    sides = np.concatenate([blocks.high[edges[1:-1] - 1], blocks.low[edges[1:-1]]])
-    return logit(sides) if is_probability(tally.scale) else sides

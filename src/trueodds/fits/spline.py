@@ -47,10 +47,17 @@ def log_odds(design: Floats, parameters: Floats) -> Floats:
     return _times(design, coefficients)
 
 
+def log_likelihood(fitted: Floats, positives: Floats, rows: Floats) -> Floats:
+    """Of each row of log-odds."""
+    return fitted @ positives - softplus(fitted) @ rows
+
+
 def fit_splines(
     priors: Priors, places: Floats, positives: Floats, rows: Floats, offset: float, base: float
 ) -> tuple[Floats, Floats]:
-    """Each prior's most probable parameters, by Gauss-Newton, and its log evidence, by Laplace.
+    """Each prior's most probable parameters, by Gauss-Newton, and what they cost.
+
+    The log-likelihood less that cost is the prior's log evidence, by Laplace's method.
 
     `offset` is added to the spline's log-odds to give those of the rows. `base` is a level to
     start from when the prior's own is far off.
@@ -58,9 +65,13 @@ def fit_splines(
     design = priors.design(places)
     precision = np.linalg.inv(priors.covariance)
 
+    def penalty(parameters: Floats) -> Floats:
+        gap = parameters - priors.mean
+        return _dot(gap, _times(precision, gap)) / 2
+
     def loss_at(parameters: Floats) -> Floats:
-        fitted, gap = log_odds(design, parameters) + offset, parameters - priors.mean
-        return softplus(fitted) @ rows - fitted @ positives + _dot(gap, _times(precision, gap)) / 2
+        fitted = log_odds(design, parameters) + offset
+        return penalty(parameters) - log_likelihood(fitted, positives, rows)
 
     # From wildly wrong scores the gradient saturates, so those start from a gentle slope.
     gentle = np.minimum(priors.mean, -np.log(priors.mean.shape[1] / 4))
@@ -87,7 +98,7 @@ def fit_splines(
         parameters[better] -= step[better]
         loss[better] = tried[better]
         stride = np.where(better, np.minimum(2 * stride, 1), stride / 4)
-    return parameters, -loss - np.linalg.slogdet(priors.covariance @ hessian)[1] / 2
+    return parameters, penalty(parameters) + np.linalg.slogdet(priors.covariance @ hessian)[1] / 2
 
 
 def _times(matrices: AnyArray, vectors: AnyArray) -> AnyArray:
