@@ -182,7 +182,7 @@ DECISIONS = {
 
 
 def main(runs):
-    peer_runs = runs // 5 if find_spec("probcal") else 0
+    peer_runs = runs // 10 if find_spec("probcal") else 0
 
     def peer(measure, scenario):
         comparable = peer_runs and scenario.rows <= 2_000 and scenario.tolerance is None

@@ -38,7 +38,7 @@ def test_a_saved_setting_may_be_repeated_but_not_changed(run):
 
 @pytest.mark.parametrize(
     "options",
-    ["--counts n", "--weight n --every month --as-of 2025", "--calibrator cal.json --every day"],
+    ["--counts n", "--weight n --as-of 2025", "--calibrator cal.json --every day"],
 )
 def test_a_large_file_is_watched_in_the_engine_to_the_same_end(run_json, log, monkeypatch, options):
     to.correct_base_rate(negatives_kept=0.9).save("cal.json")
@@ -54,6 +54,18 @@ def test_a_large_file_is_watched_in_the_engine_to_the_same_end(run_json, log, mo
     for ours, theirs in zip(tallied["periods"], loaded["periods"], strict=True):
         assert ours["name"] == theirs["name"]
         assert ours["mean_scores"] == pytest.approx(theirs["mean_scores"])
+
+
+@pytest.mark.parametrize("every", ["hour", "month", "quarter", "year"])
+def test_the_engine_cuts_periods_where_python_does(run_json, log, monkeypatch, every):
+    log[:8_000:100].to_csv("few.csv", index=False)
+    monkeypatch.setattr(loading, "LOADED_ROWS", 10)
+    found = run_json(f"monitor few.csv --every {every} --as-of 2025")["periods"]
+    few = log[:8_000:100]
+    monitor = to.Monitor(every=every).update(few.label, few.score, period=few.time, as_of="2025")
+    assert [(p["name"], p["n_rows"]) for p in found] == [
+        (p.name, p.n_rows) for p in monitor.periods
+    ]
 
 
 def test_the_refit_replaces_the_calibrator_that_was_watched(run, run_json, log):

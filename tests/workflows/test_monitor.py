@@ -164,6 +164,19 @@ def test_a_retried_day_is_not_added_twice_and_a_partial_overlap_is_refused():
         fed(monitor, rows, slice(100, 300))
 
 
+def test_weekly_files_pass_over_a_half_labelled_week_until_it_comes_again():
+    labels, scores, days = rows = dated(4)
+    late = labels.copy()
+    late[5] = late[700:1_400:2] = np.nan
+    monitor = to.Monitor(every="week")
+    for start in range(0, 2_800, 700):
+        fed(monitor, (late, scores, days), slice(start, start + 700))
+    assert counted(monitor) == [("2024-01-01", 699), ("2024-01-15", 700)]
+    assert reasons(monitor) == ["pending", "open"]
+    fed(monitor, rows, slice(700, 1_400), as_of="2024-01-28")
+    assert (counted(monitor)[-1], reasons(monitor)) == (("2024-01-08", 700), ["open"])
+
+
 def test_as_of_closes_the_last_period_and_since_skips_the_first():
     monitor = fed(to.Monitor(every="week", since="2024-01-10"), dated(4), as_of="2024-01-29")
     assert counted(monitor) == [("2024-01-15", 700), ("2024-01-22", 700)]

@@ -1,7 +1,6 @@
 """`Monitor`: an alarm for drift in calibration that stays valid however often one looks."""
 
 from dataclasses import replace
-from itertools import count
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -13,26 +12,23 @@ from trueodds.base.records import load_record, require, save_record, to_plain
 from trueodds.base.result import Estimate, Result
 from trueodds.base.types import Column
 from trueodds.inputs.matrix import ClassRows
-from trueodds.inputs.periods import period_end, read_days, read_times
+from trueodds.inputs.periods import read_days, read_times
 from trueodds.inputs.scores import is_probability
-from trueodds.stats.bins import FEW_SCORES
 from trueodds.tallies.tally import Tally
 from trueodds.workflows.monitor_batches import (
     Batch,
     batches_of_rows,
     batches_of_tally,
     fill_pending,
-    tolerance_of,
 )
-from trueodds.workflows.monitor_state import Drift, Period, Reason, Settings, State, Waiting
+from trueodds.workflows.monitor_schedule import count_ready, sort_out
+from trueodds.workflows.monitor_state import Drift, Period, Settings, State, Waiting
 from trueodds.workflows.sources import read_source
 
 if TYPE_CHECKING:
     from trueodds.workflows.compare import Comparison
 
 FORMAT_VERSION = 1
-# Without a maturity, a few empty labels are given up once this many later periods are seen.
-_PATIENCE = 4
 _SHOWN = ("alarm", "alarm_at", "alpha", "tolerance", "evidence", "drift", "n_rows", "n_pending")
 _LISTED = ("settings", "pos_label", "n_missing", "refit_gain", "revised", "waiting", "periods")
 
@@ -142,81 +138,15 @@ class Monitor(Result):
             now = read_times(latest if as_of is None else as_of, "as_of")[0]
         if state.pos_label is None and any(_has_both_outcomes(batch) for batch in batches):
             state.pos_label = pos_label
-        self._count_ready(self._with_open(self._uncounted(batches)), now)
+        new, self.revised = sort_out(state, batches)
+        count_ready(state, new, now)
         self.refit_gain = None
-        return self
-
-    def _uncounted(self, batches: list[Batch]) -> list[Batch]:
-        counted, since = {period.name: period for period in self.periods}, self.settings.since
-        if not batches[0].name:
-            batches = [replace(batches[0], name=self._next_name(batches[0], counted))]
-        repeats = [batch for batch in batches if batch.name in counted]
-        self.revised = tuple(b.name for b in repeats if not counted[b.name].is_of(b.sketch))
         if self.revised:
             warn(
                 f"Periods that were already counted now have other rows: {listing(self.revised)}. "
                 "Their first rows stand. If labels came late, start afresh with a longer maturity."
             )
-        return [
-            batch
-            for batch in batches
-            if batch.name not in counted
-            and (since is None or np.datetime64(batch.name) >= np.datetime64(since))
-        ]
-
-    def _next_name(self, batch: Batch, counted: dict[str, Period]) -> str:
-        """A new number, unless these rows were counted. Few distinct scores can recur by chance."""
-        if batch.sketch and len(batch.sketch.tally) > FEW_SCORES:
-            for period in self.periods:
-                if period.n_rows == batch.n_labelled and period.is_of(batch.sketch):
-                    return period.name
-        return next(str(n) for n in count(len(counted) + 1) if str(n) not in counted)
-
-    def _with_open(self, batches: list[Batch]) -> list[Batch]:
-        """The batches, joined with what earlier feeds held of the period that was still open."""
-        held = self._state.open
-        if held is None:
-            return batches
-        by_name = {batch.name: batch for batch in batches}
-        if held.name in by_name:
-            by_name[held.name] = _continued(held, by_name[held.name])
-        elif any(w.name == held.name and not w.n_pending for w in self.waiting):
-            by_name[held.name] = held
-        return [by_name[name] for name in sorted(by_name)]
-
-    def _count_ready(self, batches: list[Batch], now: Any) -> None:
-        """In order, since the periods whose labels come first need not be typical ones."""
-        state, held_up = self._state, False
-        waiting = {period.name: period for period in state.waiting}
-        tolerance = tolerance_of(batches) if state.tolerance is None else state.tolerance
-        for index, batch in enumerate(batches):
-            reason = self._reason_to_wait(batch, now, tolerance, n_later=len(batches) - 1 - index)
-            if reason is None and not held_up:
-                state.count(batch, tolerance)
-                waiting.pop(batch.name, None)
-                state.open = None if state.open and state.open.name == batch.name else state.open
-                continue
-            n_rows = batch.n_labelled + batch.n_pending
-            waiting[batch.name] = Waiting(batch.name, reason or "behind", n_rows, batch.n_pending)
-            if reason == "open" and not (held_up or batch.n_pending or self.settings.maturity):
-                state.open = batch
-            held_up |= batch.sketch is not None or not self.settings.drop_pending
-        state.waiting = tuple(waiting.values())
-
-    def _reason_to_wait(
-        self, batch: Batch, now: Any, tolerance: float, n_later: int
-    ) -> Reason | None:
-        settings = self.settings
-        if settings.every:
-            age = (now - period_end(batch.name, settings.every)) / np.timedelta64(1, "D")
-            if age < settings.maturity:
-                return "open" if age < 0 else "immature"
-        if batch.sketch is None:
-            return "pending"
-        if not batch.n_pending or settings.drop_pending:
-            return None
-        few = batch.pending_share <= tolerance
-        return None if few and (settings.maturity or n_later >= _PATIENCE) else "pending"
+        return self
 
     @property
     def alarm(self) -> bool:
@@ -284,9 +214,8 @@ class Monitor(Result):
         tally, scale = self._state.since_onset().tally, self.settings.scale
         scores = tally.low if is_probability(scale) else logit(tally.low)
         sums = {name: sums for name, sums in tally.sums.items() if name != "score"}
-        refitted = compare(
-            Tally(scores, scores, sums, scale, self.pos_label or "1"), None, [method]
-        )
+        since_onset = Tally(scores, scores, sums, scale, self.pos_label or "1")
+        refitted = compare(since_onset, methods=[method])
         self.refit_gain = refitted.gain
         return refitted
 
@@ -308,18 +237,3 @@ class Monitor(Result):
 
 def _has_both_outcomes(batch: Batch) -> bool:
     return batch.sketch is not None and all(side.any() for side in batch.sketch.tally.sides())
-
-
-def _continued(held: Batch, new: Batch) -> Batch:
-    """Later rows add to an open period, and a fuller copy of it replaces it."""
-    (first, last), (new_first, new_last) = held.span, new.span
-    if new_first > last:
-        return held + new
-    if new_first <= first and new_last >= last:
-        return new
-    if new_first >= first and new_last <= last:
-        return held
-    raise InputError(
-        f"Rows from {new_first} to {new_last} partly overlap those already fed for the open "
-        f"period {held.name}. Feed the whole period, or only rows after {last}."
-    )

@@ -86,7 +86,7 @@ class Period:
 
     def is_of(self, sketch: Sketch | None) -> bool:
         """Whether these are the rows that were counted."""
-        if sketch is None:
+        if sketch is None or sketch.tally.n_rows != self.n_rows:
             return False
         same_rate = np.isclose(Sample(sketch.tally).rate, self.observed[0], rtol=1e-6, atol=0)
         known = Fingerprint(self.n_rows, self.mean_scores)

@@ -96,6 +96,10 @@ def _notes(monitor: "Monitor") -> list[str]:
         notes.append(
             "An alarm stays raised. To watch later periods alone, start afresh with --since."
         )
+    elif monitor.drift and "level" in monitor.drift.kind and not monitor.settings.maturity:
+        notes.append(
+            "Rows that are absent or 0 until a late label comes look like this: see --maturity."
+        )
     if gain := monitor.refit_gain:
         verdict = "." if gain.low > 0 else ", which is no clear gain."
         notes.append(
