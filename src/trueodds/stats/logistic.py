@@ -33,7 +33,7 @@ def fit_logistic(
         step = np.linalg.solve(
             hessian + (1e-13 * hessian.trace() + 1e-30) * np.eye(len(hessian)), gradient
         )
-        if gradient @ step < 1e-13 * loss:
+        if gradient @ step <= 1e-13 * abs(loss):
             return coefficients - step
         step *= min(1.0, 1e3 / np.abs(step).max())
         for _ in range(50):
