@@ -1,15 +1,15 @@
 """The distribution of a sum of absolute errors, which is what an ECE is under pure noise."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy.special import gammaincc, gammainccinv, gammaln
+from scipy.special import erfc, gammaincc, gammainccinv, gammaln
 
 from trueodds.base.types import Floats
 
 _NORMAL_THIRD = np.sqrt(8 / np.pi)  # the mean of |Z| cubed
-_AS_GOOD_AS_NORMAL = 1e6
+_AS_GOOD_AS_NORMAL = 1e5
 
 
 @dataclass(frozen=True)
@@ -23,16 +23,16 @@ class AbsoluteSum:
     jump: float  # what one row typically adds
 
     @classmethod
-    def of(cls, variances: Floats, thirds: Floats, dependence: float = 1.0) -> Self:
-        """For centred terms with these cumulants; `dependence` multiplies the sum's variance.
+    def of(cls, variances: Floats, jumps: Floats, dependence: float = 1.0) -> Self:
+        """For centred terms with these variances; `dependence` multiplies the sum's variance.
 
-        Each term is taken as a scaled Poisson count, since a bin that expects a fraction of an
-        event is far from normal.
+        Each term is taken as `jumps` times a Poisson count, since a bin that expects a fraction
+        of an event is far from normal.
         """
-        scale = max(float(np.sqrt(variances.sum())), 1e-90)
-        variances, thirds = variances / scale**2 + 1e-30, np.abs(thirds) / scale**3
-        jumps = np.maximum(thirds / variances, np.sqrt(variances / _AS_GOOD_AS_NORMAL))
-        count = variances / jumps**2
+        scale = max(float(np.sqrt(variances.sum())), 1e-30)
+        variances = variances / scale**2 + 1e-30
+        jumps = np.maximum(jumps / scale, np.sqrt(variances / _AS_GOOD_AS_NORMAL))
+        count, thirds = variances / jumps**2, variances * jumps
         mode = np.floor(count)
         means = 2 * jumps * np.exp((mode + 1) * np.log(count) - count - gammaln(mode + 1))
         cubes = np.hypot(_NORMAL_THIRD * variances**1.5, thirds)
@@ -65,3 +65,18 @@ class AbsoluteSum:
         shape = self.variance / step**2
         # A quarter of a jump is the correction for continuity: outcomes come in whole rows.
         return self.mean - shape * step + self.jump / 4, shape, step
+
+
+def upper_limit(observed: Any, margin: Any, floor: Any) -> Any:
+    """The upper limit of a sum of absolute gaps: `observed` + `margin`, or less near the `floor`.
+
+    Small gaps are folded at zero, which raises their mean and steadies them. That is least so
+    when the true error is spread over the bins in proportion to their noise, which is assumed.
+    """
+    spread, limit = floor * np.sqrt(np.pi / 2) + 1e-100, observed + margin
+    for _ in range(4):  # every round gives a valid limit, each lower than the last
+        t = np.minimum(limit / spread, 10)
+        bias = np.sqrt(2 / np.pi) * np.exp(-t * t / 2) - t * erfc(t / np.sqrt(2))
+        folded = margin * np.sqrt(1 - bias * (2 * t + bias)) - spread * bias
+        limit = observed + np.maximum(folded, margin / 2)
+    return limit

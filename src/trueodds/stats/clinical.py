@@ -27,7 +27,7 @@ def spiegelhalter(sample: Sample) -> ZTest:
     excess = lever * sample.residual
     variance = sample.null_cumulants[0] @ lever**2 * sample.inflation(excess)
     z = float(np.vdot(sample.shares, excess)) / sqrt(variance) if variance else np.nan
-    return ZTest(z, erfc(abs(z) / sqrt(2)))
+    return ZTest(z, sample.doubted(erfc(abs(z) / sqrt(2))))
 
 
 def calibration_in_the_large(sample: Sample) -> Estimate:

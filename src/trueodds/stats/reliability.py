@@ -4,14 +4,19 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import ndtri
 
 from trueodds.base.result import Estimate
 from trueodds.base.types import AnyArray, Floats, Integers
 from trueodds.inputs.scores import to_probability
-from trueodds.stats.absolute import AbsoluteSum
+from trueodds.stats.absolute import AbsoluteSum, upper_limit
 from trueodds.stats.bins import binned_error
 from trueodds.stats.figures import Bins, WorstBin
 from trueodds.stats.sample import TAIL, Sample, bounded, rate_interval
+
+# How an error's two tails share the chance of a miss. The lower limit is cautious by its nature,
+# and a false "calibrated" is the worse mistake.
+_LOPSIDED = np.array([1.4, 0.6])
 
 
 class Binned:
@@ -28,7 +33,8 @@ class Binned:
         self.error = binned_error(self.residuals, 1.0)
         within = sample.residual - self._per_cell(self.gap)
         self._seen = self._sum((sample.squares * within * within).sum(axis=0))
-        self._null, self._third = self._sum(sample.null_cumulants)
+        self._null, third = self._sum(sample.null_cumulants)
+        self._jumps = np.abs(third) / (self._null + 1e-300)
         self._effects, self._dependence = self._cluster_effects()
 
     def _sum(self, cells: Floats) -> Floats:
@@ -53,52 +59,56 @@ class Binned:
         deviations = (own + pull * own - pull * self.residuals).tocsr()
         covariance = (deviations.T @ deviations).toarray()
         variances = covariance.diagonal() + 1e-300
-        overall = sample.design_effect(covariance.trace(), self._seen.sum())
-        effects = np.maximum(variances / (np.maximum(self._seen, self._null) + 1e-300), overall)
+        overall = sample.design_effect(covariance.trace(), max(self._seen.sum(), self._null.sum()))
+        effects = variances / (np.maximum(self._seen, self._null) + 1e-100)
+        effects = effects.clip(overall, max(sample.tally.n_rows, overall))
         # Absolute values of normal terms are correlated by at most the square of their own.
         spread = np.sqrt(variances)
         dependence = (covariance * covariance / np.outer(spread, spread)).sum() / variances.sum()
         return effects, max(dependence, 1.0)
 
-    def _noise(self, variances: Floats, tail: float | None) -> AbsoluteSum:
-        effects = self._effects * self._doubt(tail)
-        return AbsoluteSum.of(variances * effects, self._third * effects**2, self._dependence)
-
-    def _doubt(self, tail: float | None) -> float:
-        clusters = self.sample.clusters
-        return 1.0 if clusters is None or tail is None else clusters.doubt(tail)
+    def _noise(self, variances: Floats, doubt: float = 1.0) -> AbsoluteSum:
+        effects = self._effects * doubt
+        return AbsoluteSum.of(variances * effects, self._jumps * effects, self._dependence)
 
     @property
     def noise_floor(self) -> float:
         """The error that perfect probabilities would show, on average."""
-        return self._noise(self._null, None).expected
+        return self._noise(self._null).expected
 
-    def p_value(self, tail: float = TAIL) -> float:
+    @property
+    def p_value(self) -> float:
         """The chance that perfect probabilities would show this much error."""
         if self.sample.tally.certain_and_wrong:
             return 0.0
-        return self._noise(self._null, tail).chance_of(self.error)
+        return self.sample.doubted(self._noise(self._null).chance_of(self.error))
 
-    def margins(self, tail: float = TAIL) -> tuple[float, float]:
-        """How far the true error may lie below and above the observed one.
+    def around(self, value: float, tail: float = TAIL) -> Estimate:
+        """The interval of a mean absolute gap that is as noisy as these bins' error.
 
         Noise adds at most the sum of the bins' absolute errors, and that much only if the bins
         are calibrated. It takes away at most what it would if the sign of each gap were known.
         """
-        sample = self.sample
+        sample, (low_tail, high_tail) = self.sample, tail * _LOPSIDED
         signed = sample.residual * self._per_cell(np.where(self.gap < 0, -1.0, 1.0)) - self.error
-        below, above = sample.margins(signed, tail, signed=False)
+        below, above = sample.margins(signed, high_tail, signed=False)
         if sample.clusters is not None:  # a cluster may move all bins one way, whatever their gaps
-            above = max(above, sample.margins(sample.residual - self.residuals.sum(), tail)[1])
-        noise = self._noise(np.maximum(self._seen, self._null), tail)
-        return max(noise.exceeded_with(tail), below), above
-
-    def around(self, value: float, tail: float = TAIL) -> Estimate:
-        """The interval of a mean absolute gap that is as noisy as these bins' error."""
-        below, above = self.margins(tail)
-        method = self.sample.named("bound on absolute noise")
-        estimate = bounded(value, value - below, value + above, 0, 1, method)
+            above = max(above, sample.margins(sample.residual - self.residuals.sum(), high_tail)[1])
+        noise = self._noise(np.maximum(self._seen, self._null), sample.doubt(low_tail))
+        low = value - max(noise.exceeded_with(low_tail), below)
+        high = upper_limit(value, above, self._noise(np.minimum(self._seen, self._null)).expected)
+        estimate = bounded(value, low, high, 0, 1, sample.named("bound on absolute noise"))
         return replace(estimate, level=1 - 2 * tail)
+
+    def projected(self, growth: Floats, tail: float) -> tuple[Floats, Floats]:
+        """The interval to expect from `growth` times the rows, if the error is what it seems."""
+        variances = np.maximum(self._seen, self._null) * self._effects * self.sample.doubt(tail)
+        noise = AbsoluteSum.of(variances, 0 * variances, self._dependence)
+        (low_tail, high_tail), shrink = tail * _LOPSIDED, growth**-0.5
+        floor = noise.expected * shrink
+        error = np.sqrt(max(self.error**2 - self.noise_floor**2, 0) + floor**2)
+        above = -ndtri(high_tail) * noise.scale * self._dependence**0.5 * shrink
+        return error - noise.exceeded_with(low_tail) * shrink, upper_limit(error, above, floor)
 
     def rate_intervals(self, tail: float = TAIL) -> tuple[Floats, Floats]:
         """The interval of each bin's observed rate."""
@@ -107,7 +117,7 @@ class Binned:
         squares = self._sum(np.stack(sample.tally.sides("weight2"))) / sample.total**2
         unseen = self._sum(sample.units * sample.share) / self.share
         units = (squares + unseen**2) / (shares + unseen)
-        negatives, positives = shares / units / (self._effects * self._doubt(tail))
+        negatives, positives = shares / units / (self._effects * sample.doubt(tail))
         return rate_interval(positives, negatives, units[1] / units[0], tail)
 
     @cached_property

@@ -9,7 +9,7 @@ from math import sqrt
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv, ndtri, stdtrit
+from scipy.special import betaincinv, ndtri, stdtr, stdtrit
 
 from trueodds.base.result import LEVEL, Z_LEVEL, Estimate
 from trueodds.base.types import Floats, Integers
@@ -42,16 +42,14 @@ class Clusters:
         sums = self.shares @ influence.ravel() / np.maximum(1 - self.sizes, 1e-12)
         return float(sums @ sums)
 
-    def doubt(self, tail: float) -> float:
-        """The factor on a variance that turns a normal quantile into Student's t.
+    @cached_property
+    def degrees_of_freedom(self) -> float:
+        """Unequal clusters count as fewer, and all as half, since their sums are seldom normal.
 
-        Unequal clusters count as fewer (Carter, Schnepel and Steigerwald 2017). One cluster
-        tells nothing about variance, which gives NaN.
+        A lone cluster tells nothing about variance.
         """
-        if len(self) < 2:
-            return np.nan
         effective = (self.sizes**2).sum() ** 2 / (self.sizes**4).sum()
-        return float(stdtrit(max(effective - 1, 1), tail) / ndtri(tail)) ** 2
+        return max(float(effective) / 2, 1.0) if len(self) > 1 else np.nan
 
 
 class Sample:
@@ -140,17 +138,28 @@ class Sample:
     def design_effect(self, clustered: float, independent: float) -> float:
         """The ratio of two variances, never below 1; whole clusters if the rows cannot tell."""
         assert self.clusters is not None
-        if not (independent and self.has_both_outcomes):
+        if not (independent > 1e-30 * clustered and self.has_both_outcomes):
             clustered, independent = (self.clusters.sizes**2).sum(), self.squares.sum()
         return max(clustered / independent, 1.0)
 
-    def inflation(self, influence: Floats, tail: float = TAIL) -> float:
+    def inflation(self, influence: Floats) -> float:
         """The factor by which clusters widen a figure's variance."""
         if self.clusters is None:
             return 1.0
         centred = influence - np.vdot(self.shares, influence)
-        effect = self.design_effect(self.clusters.variance(centred), self.variance(centred))
-        return effect * self.clusters.doubt(tail)
+        return self.design_effect(self.clusters.variance(centred), self.variance(centred))
+
+    def doubt(self, tail: float = TAIL) -> float:
+        """The factor on a variance that turns a normal quantile into the clusters' Student's t."""
+        if self.clusters is None:
+            return 1.0
+        return float(stdtrit(self.clusters.degrees_of_freedom, tail) / ndtri(tail)) ** 2
+
+    def doubted(self, p_value: float) -> float:
+        """The same for a p-value."""
+        if self.clusters is None:
+            return p_value
+        return float(2 * stdtr(self.clusters.degrees_of_freedom, ndtri(max(p_value, 1e-300) / 2)))
 
     def margins(
         self, influence: Floats, tail: float = TAIL, *, signed: bool = True
@@ -164,7 +173,7 @@ class Sample:
         size = np.abs(influence).max()
         if not size:
             return 0.0, 0.0
-        inflation, influence = self.inflation(influence, tail), influence / size
+        inflation, influence = self.inflation(influence) * self.doubt(tail), influence / size
         squares, cubes = self._padded
         squared = influence * influence
         variance = float(np.vdot(squares, squared))
@@ -198,8 +207,8 @@ class Sample:
         With few events the sandwich variance is too small, so the model's own is a floor.
         """
         influence = lever * (self.tally.outcomes - fitted)
-        variance = max(self.variance(influence), self.variance_if(fitted) @ lever**2)
-        margin = Z_LEVEL * sqrt(variance * self.inflation(influence))
+        variance = max(self.variance(influence), float(self.variance_if(fitted) @ lever**2))
+        margin = Z_LEVEL * sqrt(variance * self.inflation(influence) * self.doubt())
         return Estimate(value, value - margin, value + margin, method=self.named("Wald, sandwich"))
 
     def named(self, method: str) -> str:
@@ -211,7 +220,7 @@ def bounded(
 ) -> Estimate:
     """An estimate within a range. A NaN limit stays NaN."""
     value, low, high = np.array([value, low, high]).clip(least, most).tolist()
-    return Estimate(value, low, high, method=method)
+    return Estimate(value, min(low, value), max(high, value), method=method)
 
 
 def rate_interval(

@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from trueodds.base.result import Estimate
-from trueodds.base.types import Floats
+from trueodds.base.result import Z_LEVEL, Estimate
+from trueodds.base.types import Floats, Integers
 from trueodds.stats.figures import Decomposition
 from trueodds.stats.sample import UNDEFINED, Sample, bounded
 from trueodds.tallies.losses import log_loss, squared_error
 from trueodds.tallies.tally import Tally
 
 INFINITE = Estimate(np.inf, np.inf, np.inf, method="a probability of 0 was given to what happened")
-# Isotonic regression gains between one and two blocks' noise per block (Meyer and Woodroofe 2000).
-_OVERFIT = 1.5
+# Each isotonic block costs from one to two degrees of freedom (Meyer and Woodroofe 2000).
+_OVERFIT = 2.0
 
 
 def losses(sample: Sample, name: str) -> Floats:
@@ -65,7 +65,7 @@ def decompose(sample: Sample, blocks: Tally, name: str) -> Decomposition:
     """A score against that of its isotonic recalibration, given as `blocks`, and the base rate's.
 
     Isotonic regression fits some noise, which both differences count as real. Their lower
-    limits allow for it.
+    limits allow for it, and their upper limits for a gain that noise has hidden.
     """
     tally = sample.tally
     share, rate = blocks.weight / sample.total, blocks.sides()[1] / blocks.weight
@@ -81,9 +81,7 @@ def decompose(sample: Sample, blocks: Tally, name: str) -> Decomposition:
         return np.minimum(log_loss(tally.outcomes, p), _unseen_loss(sample))
 
     recalibrated, recalibrated_losses = share @ least_score(rate), row_losses(rate)[:, block]
-    curvature = 1.0 if name == "squared_error" else 0.5 / np.maximum(rate * (1 - rate), 1e-100)
-    noise = (tally.outcomes - rate[block]) * np.sqrt(curvature / share)[block]
-    overfit = _OVERFIT * sample.variance(noise) * sample.inflation(noise)
+    overfit, hidden = _isotonic_noise(sample, block, rate, share, name)
 
     def gain_over(score: float, row_scores: Floats) -> Estimate:
         if score == np.inf:
@@ -91,7 +89,8 @@ def decompose(sample: Sample, blocks: Tally, name: str) -> Decomposition:
         gain = score - recalibrated
         below, above = sample.margins(row_scores - recalibrated_losses - gain)
         method = sample.named("score interval, less overfit")
-        return bounded(gain, gain - below - overfit, gain + above, 0, np.inf, method)
+        low, high = gain - below - overfit, gain + above + hidden
+        return bounded(gain, low, high, 0, np.inf, method)
 
     prevalence = base_rate(sample)
     ends = least_score(np.array([prevalence.low, prevalence.high]))
@@ -103,3 +102,19 @@ def decompose(sample: Sample, blocks: Tally, name: str) -> Decomposition:
         "uncertainty": bounded(uncertainty, ends.min(), float(peak), 0, 1, prevalence.method),
     }
     return Decomposition(**{part: e.value for part, e in parts.items()}, intervals=parts)
+
+
+def _isotonic_noise(
+    sample: Sample, block: Integers, rate: Floats, share: Floats, name: str
+) -> tuple[float, float]:
+    """The score that the blocks gain by fitting noise, and that one block's noise could hide."""
+    inflation = sample.inflation(sample.residual) * sample.doubt()
+    negative, positive = sample.overall_units.ravel() * inflation
+    padded = (rate * share + positive / 2) / (share + negative / 2 + positive / 2)
+    variance = np.bincount(block, sample.variance_if(padded[block]), len(share))
+    effective_row = sample.rate * negative + (1 - sample.rate) * positive
+    if name == "squared_error":
+        fitted, hidden = variance / share, effective_row / 4
+    else:
+        fitted, hidden = variance / share / (2 * padded * (1 - padded) + 1e-100), effective_row / 2
+    return _OVERFIT * fitted.sum() * inflation, Z_LEVEL**2 * hidden

@@ -67,9 +67,13 @@ def spline_curve(sample: Sample) -> tuple[Curve, Estimate]:
     information = (features * ((positives + negatives) * fitted * (1 - fitted))) @ features.T
     levers = np.linalg.pinv(information, hermitian=True) @ features
     covariance = (levers * sample.variance_if(fitted)) @ levers.T
-    covariance *= sample.inflation(sample.tally.outcomes - fitted)
-    ici = as_noisy.around(float(sample.share @ np.abs(fitted - sample.probability)))
-    return _traced(log_odds[[0, -1]], knots, fit, covariance), ici
+    residual, inflation = sample.tally.outcomes - fitted, sample.doubt()
+    if sample.clusters is not None:
+        at_knots = _natural_spline(knots, knots).T @ levers
+        inflation *= max(sample.inflation(lever * residual) for lever in at_knots)
+    at = _curve_points(log_odds[0], log_odds[-1])
+    curve = _banded(sample, at, _natural_spline(at, knots), fit, covariance, inflation)
+    return curve, as_noisy.around(float(sample.share @ np.abs(fitted - sample.probability)))
 
 
 def _placed(sample: Sample) -> Floats:
@@ -90,15 +94,25 @@ def _natural_spline(x: Floats, knots: Floats) -> Floats:
     return np.vstack([np.ones(len(x)), x, bends[:-1] - bends[-1]])
 
 
-def _traced(ends: Floats, knots: Floats, fit: Floats, covariance: Floats) -> Curve:
-    evenly = np.linspace(expit(ends)[0], expit(ends)[1], _CURVE_POINTS)[1:-1]
-    at = np.unique(np.concatenate([np.linspace(ends[0], ends[1], _CURVE_POINTS), logit(evenly)]))
-    features = _natural_spline(at, knots)
-    observed = expit((fit @ features).clip(-30, 30))
-    # As effective rows, since a band even in log-odds is absurd where no event was seen.
-    variance = np.maximum(((covariance @ features) * features).sum(axis=0), 1e-15)
-    band = rate_interval(1 / variance / (1 - observed), 1 / variance / observed)
-    return Curve(expit(at), observed, *band)
+def _curve_points(first: float, last: float) -> Floats:
+    in_log_odds = np.linspace(first, last, _CURVE_POINTS)
+    least, greatest = expit(in_log_odds[[0, -1]])
+    return np.union1d(in_log_odds, logit(np.linspace(least, greatest, _CURVE_POINTS)[1:-1]))
+
+
+def _banded(
+    sample: Sample, at: Floats, features: Floats, fit: Floats, covariance: Floats, inflation: float
+) -> Curve:
+    """The band is that of a rate among as many rows as each point's variance is worth.
+
+    A band even in log-odds would be absurd where no event was seen.
+    """
+    rate = expit((fit @ features).clip(-30, 30))
+    negative, positive = sample.overall_units
+    per_row = ((covariance @ features) * features).sum(axis=0) * rate * (1 - rate)
+    # The straight tails must not claim to know more than all the rows together could.
+    rows = 1 / np.maximum(per_row, rate * negative + (1 - rate) * positive) / inflation
+    return Curve(expit(at), rate, *rate_interval(rows * rate, rows * (1 - rate)))
 
 
 def histograms(sample: Sample) -> tuple[Histogram, Histogram]:

@@ -11,7 +11,7 @@ from trueodds.stats.sample import TAIL, Sample
 
 _GREATEST_TOLERANCE = 0.03
 _FEWEST_BINS, _MOST_BINS = 10, 100
-_GROWTHS = np.geomspace(1.05, 1e6, 600)
+_GROWTHS = np.geomspace(1.1, 1e6, 300)
 _MOST_OF = 0.7  # of the error, for one pattern or one set of bins to stand for all of it
 
 
@@ -35,11 +35,8 @@ def verdict_of(error: Estimate, tolerance: float) -> Verdict:
 
 def rows_needed(binned: Binned, tolerance: float, tail: float) -> int | None:
     """Further rows for an even chance of a verdict, if the error is what it now seems to be."""
-    floor = min(binned.noise_floor, binned.error)
-    below, above = binned.margins(tail)
-    shrink = _GROWTHS**-0.5
-    shown = np.sqrt(binned.error**2 - floor**2 + (binned.noise_floor * shrink) ** 2)
-    decided = (shown + above * shrink < tolerance) | (shown - below * shrink > tolerance)
+    low, high = binned.projected(_GROWTHS, tail)
+    decided = (high < tolerance) | (low > tolerance)
     if not decided.any():
         return None
     further = (_GROWTHS[decided.argmax()] - 1) * binned.sample.tally.n_rows

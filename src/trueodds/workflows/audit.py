@@ -3,13 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trueodds.base.errors import InputError, LeakWarning, warn
-from trueodds.base.limits import MAX_MODELS, check_limit
+from trueodds.base.limits import MAX_MODELS, check_limit, check_number
 from trueodds.base.result import Estimate
 from trueodds.base.types import Column, Integers
 from trueodds.inputs.keys import factorize, key_text, rows_by_key
@@ -108,7 +107,10 @@ def audit(
     ('miscalibrated', 'too low', 0.13)
     """
     check_bins(n_bins, strategy)
-    options = Options(int(n_bins), strategy, _checked(tolerance))
+    if tolerance is not None:
+        rule = "a probability above 0 and below 1 (two points are 0.02)"
+        tolerance = check_number("tolerance", tolerance, lambda value: 0 < value < 1, rule)
+    options = Options(int(n_bins), strategy, tolerance)
     given: dict[str, Any] = {"sample_weight": sample_weight, "counts": counts, "scale": scale}
     given |= {"pos_label": pos_label, "classes": classes}
 
@@ -126,17 +128,6 @@ def audit(
         return model("", y_true, y_proba).audit()
     raw = _Model("raw", read_as_fitted(calibrator, y_true, y_proba, **given), options, by, cluster)
     return _through(calibrator, raw)
-
-
-def _checked(tolerance: object) -> float | None:
-    if tolerance is None:
-        return None
-    if not (isinstance(tolerance, Real) and 0 < float(tolerance) < 1):
-        raise InputError(
-            f"tolerance must be a probability above 0 and below 1, not {tolerance!r}. "
-            "For two points pass 0.02."
-        )
-    return float(tolerance)
 
 
 @dataclass(frozen=True, eq=False)

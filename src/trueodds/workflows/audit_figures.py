@@ -13,7 +13,7 @@ from trueodds.stats.paired import clusters_of
 from trueodds.stats.reliability import Binned
 from trueodds.stats.sample import TAIL, Sample
 from trueodds.tallies.exact import exact_tally, scan_exact
-from trueodds.tallies.grid import cuts_for, grid_starts
+from trueodds.tallies.grid import cuts_for
 from trueodds.tallies.memory import EXACT_ROWS, grid_tally
 from trueodds.tallies.tally import Tally, stacked
 from trueodds.workflows.audit_result import Audit, Subgroup
@@ -64,13 +64,19 @@ def sample_of(tally: Tally, rows: Rows, cluster: Integers | None) -> Sample:
 
 def grid_for_bins(rows: Rows, options: Options) -> Tally:
     """The grid tally, also cut at the edges of the bins."""
-    cuts = cuts_for(options.n_bins)
+    grid = grid_tally(rows, cuts_for(options.n_bins))
     if options.strategy == "uniform":
-        return grid_tally(rows, cuts)
-    exact = exact_tally(rows)
-    edges = starts_of(bin_of_cells(exact, options.n_bins, options.strategy))
-    cells = grid_starts(exact.low, exact.high, exact.weight, exact.scale, cuts)
-    return exact.merged(np.union1d(cells, edges))
+        return grid
+    # Each quantile lies within the last cell of its bin, so only those need their exact scores.
+    is_last = np.diff(bin_of_cells(grid, options.n_bins, "quantile"), append=-1) != 0
+
+    def in_last_cells(part: Tally) -> Tally:
+        return part.select(is_last[grid.low.searchsorted(part.low, "right") - 1])
+
+    fine = stacked([grid.select(~is_last), *scan_exact(rows, in_last_cells)])
+    fine = fine.select(fine.low.argsort())
+    edges = starts_of(bin_of_cells(fine, options.n_bins, "quantile"))
+    return fine.merged(np.union1d(fine.low.searchsorted(grid.low), edges))
 
 
 def _binned(sample: Sample, options: Options) -> tuple[Binned, Binned]:
@@ -94,7 +100,7 @@ def _figures(
         "verdict": answer,
         "calibration_error": error,
         "tolerance": tolerance,
-        "p_value": judged.p_value(tail),
+        "p_value": judged.p_value,
         "rows_needed": verdict.rows_needed(judged, tolerance, tail) if undecided else None,
         "base_rate": scoring.base_rate(sample),
         "mean_predicted": sample.mean(sample.probability, most=1),
