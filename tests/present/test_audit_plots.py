@@ -1,14 +1,17 @@
 """What an audit draws."""
 
+import warnings
 from itertools import pairwise
 
 import matplotlib
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.font_manager import get_font_names
 from present.cases import CASES, case
 
 from trueodds import InputError
+from trueodds.present.diagram_axes import set_axes
 
 # A machine may have no font for the CJK name.
 pytestmark = pytest.mark.filterwarnings("error", "ignore:Glyph")
@@ -24,13 +27,17 @@ def line(ax, label):
     return found
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_every_audit_draws_with_tick_labels_apart(name, ax):
-    assert case(name).plot(ax) is ax
+def assert_tick_labels_apart(ax):
     ax.figure.draw_without_rendering()
     boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
     assert len(boxes) >= 2
     assert all(left.x1 < right.x0 for left, right in pairwise(boxes))
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_every_audit_draws_with_tick_labels_apart(name, ax):
+    assert case(name).plot(ax) is ax
+    assert_tick_labels_apart(ax)
 
 
 @pytest.mark.parametrize("name", ["all zero", "hard labels", "one row", "tied"])
@@ -92,3 +99,19 @@ def test_global_settings_are_neither_changed_nor_carried_into_the_page():
         assert case("timid").to_html() == page
         assert dict(matplotlib.rcParams) == settings
     assert not pyplot.get_fignums()
+
+
+@pytest.mark.parametrize("low", [1e-9, 1e-7, 3e-6, 4e-5, 5e-4, 0.008])
+@pytest.mark.parametrize("high", [0.05, 0.7, 0.9995, 1 - 1e-9])
+def test_log_odds_ticks_never_collide(low, high, ax):
+    set_axes(ax, (low, high), log_odds=True, strip=0)
+    assert_tick_labels_apart(ax)
+
+
+def test_cjk_names_use_an_installed_font(ax):
+    if "WenQuanYi Micro Hei" not in get_font_names():
+        pytest.skip("matplotlib knows no WenQuanYi Micro Hei font")
+    case("named groups").plot(ax, kind="groups")
+    with warnings.catch_warnings(record=True, action="always") as missing_glyphs:
+        ax.figure.draw_without_rendering()
+    assert not missing_glyphs

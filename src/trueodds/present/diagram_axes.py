@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from trueodds.base.ops import logit
 from trueodds.stats.figures import Bins
 
 if TYPE_CHECKING:
@@ -15,7 +16,7 @@ Limits = tuple[float, float]
 
 _EXTREME = 1e-9  # log-odds axes reach no further
 _MARGIN = 0.03
-_TICK_ROOM = 48  # characters of tick labels that fit along an axis
+_TICK_ROOM = 44  # characters of tick labels that fit along an axis
 
 
 def limits_of(bins: Sequence[Bins], log_odds: bool) -> Limits:
@@ -57,18 +58,15 @@ def _linear_ticks(limits: Limits) -> list[float]:
 
 
 def _log_odds_ticks(limits: Limits) -> list[float]:
-    """Round probabilities: more of them on a short axis, fewer on a long one."""
+    """Round probabilities, as many as have room for their labels."""
     tenths = 10.0 ** -np.arange(1, 10)
-    for tail in [
-        np.append(tenths, 3 * tenths[1:]),
-        tenths,
-        *(tenths[n :: n + 1] for n in (1, 2, 3)),
-    ]:
+    sparser = [tenths[skip :: skip + 1] for skip in range(5)]
+    length = np.ptp(logit(np.array(limits)))
+    for tail in [np.append(tenths, 3 * tenths[1:]), *sparser]:
         ticks = sorted(tick for tick in [*tail, 0.5, *(1 - tail)] if limits[0] <= tick <= limits[1])
-        if (
-            len(ticks) * max((len(_tick_label(tick)) + 1 for tick in ticks), default=0)
-            <= _TICK_ROOM
-        ):
+        room = np.diff(logit(np.array(ticks))) / length * _TICK_ROOM
+        widths = np.array([len(_tick_label(tick)) + 1 for tick in ticks])
+        if (room >= (widths[1:] + widths[:-1]) / 2).all():
             break
     return ticks
 

@@ -36,7 +36,7 @@ def draw_reliability(
     check_choice("kind", kind, KINDS)
     shown = list(audits.values())
     earlier = sum(line.get_gid() == _SERIES for line in ax.lines)
-    alone = earlier + len(shown) == 1
+    alone = not earlier and list(audits) == [""]  # a name suggests that others will join it
     if log_odds is None:
         log_odds = ax.get_xscale() == "logit" if earlier else suits_log_odds(shown)
     bins = [plotted_bins(audit, log_odds) for audit in shown]
@@ -45,7 +45,7 @@ def draw_reliability(
     set_axes(ax, limits, log_odds, strip)
     for index, (name, audit) in enumerate(audits.items(), earlier):
         look = style.series(index) | {"color": colors[index % len(colors)]}
-        label = style.label(name)
+        label = style.label(name or ("" if alone else audit.name or f"Audit {index + 1}"))
         points, curve = parts(audit, kind, alone=alone)
         if curve:
             named = "" if label and points else label or "Smoothed, with 95% band"

@@ -26,7 +26,7 @@ _ADVICE = (
 
 def describe(result: Audits) -> Document:
     audits = list(result.audits.values())
-    caption = words.caption(audits[:MOST_DRAWN])
+    caption = words.caption(audits[:MOST_DRAWN], alone=False)
     if len(audits) > MOST_DRAWN:
         caption = f"The first {MOST_DRAWN} of {len(audits):,} columns. {caption}"
     sections = [

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def describe(audit: Audit) -> Document:
-    caption = words.caption(list(_series(audit).values()))
+    caption = words.caption(list(_series(audit).values()), alone=audit.before is None)
     diagram = Picture(partial(draw, audit), caption, reliability.DIAGRAM_SIZE)
     sections = [
         Section("", [diagram, words.evidence(audit)]),

@@ -65,7 +65,7 @@ def _verdict(audit: Audit) -> str:
     if audit.rows_needed:
         more = fmt.count(audit.rows_needed, "more row")
         return f"Inconclusive: it would take about {more} to tell."
-    return "Inconclusive: the error is too close to the tolerance to call."
+    return "Inconclusive: these rows cannot show whether the error is within the tolerance."
 
 
 def direction(audit: Audit) -> str:
@@ -98,12 +98,13 @@ def evidence(audit: Audit) -> str:
     """The error against the tolerance, and the test of perfect calibration."""
     error, form = audit.calibration_error, error_format(audit)
     side = {"calibrated": "is below", "miscalibrated": "is above", "inconclusive": "includes"}
+    outcome = "rejected" if audit.p_value <= 1 - LEVEL else "not rejected"
     pattern = direction(audit)
     text = (
         f"The calibration error, the average gap between predicted and observed rates, is "
         f"{form(error.value)}. Its 95% interval, {fmt.interval(error, form)}, "
         f"{side[audit.verdict]} the tolerance of {form(audit.tolerance)}. Perfect calibration is "
-        f"{'rejected' if audit.p_value <= 1 - LEVEL else 'not rejected'} ({p_equals(audit.p_value)})."
+        f"{outcome} ({p_equals(audit.p_value)})."
     )
     if pattern and audit.verdict != "miscalibrated":
         degree = "slightly" if audit.verdict == "calibrated" else "somewhat"
@@ -156,8 +157,7 @@ def change(audit: Audit) -> str:
     return f"The calibrator {effect} the Brier score: {fmt.estimate(brier, form)}."
 
 
-def caption(audits: Sequence[Audit]) -> str:
-    alone = len(audits) == 1
+def caption(audits: Sequence[Audit], *, alone: bool) -> str:
     points, curve = parts(audits[0], alone=alone)
     spread = "Bars and band" if points and curve else "Bars" if points else "Bands"
     log_odds = suits_log_odds(audits)
