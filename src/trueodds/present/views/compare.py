@@ -1,5 +1,6 @@
 """A comparison of methods, as words, a table and pictures."""
 
+import math
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -16,16 +17,17 @@ _signed = partial(formats.number, sign=True)
 
 
 def describe(result: Comparison) -> Document:
-    pictures = [Picture(partial(draw, result, kind="curves"), "Held-out reliability curves.")]
-    if "raw" in result.methods:
-        pictures.insert(0, Picture(partial(draw, result), "Gain over raw, with 95% intervals."))
+    gains = Picture(partial(draw, result), "Each method's gain over raw, with its 95% interval.")
+    curves = Picture(
+        partial(draw, result, kind="curves"),
+        "The error left on held-out rows, along the range of probabilities. Zero is perfect.",
+    )
+    has_raw = "raw" in result.methods
+    summary: list[str | Table] = [_rows(result), _losses(result), *_findings(result)]
     return Document(
         "Calibration methods, compared on held-out rows",
         _headline(result),
-        [
-            Section("", [_rows(result), _losses(result), *_findings(result)]),
-            Section("", [*_gains(result), *pictures]),
-        ],
+        [Section("", [gains, *summary, _gains(result), curves] if has_raw else [*summary, curves])],
         "neutral" if result.raw_is_as_good else "good",
     )
 
@@ -67,19 +69,31 @@ def _losses(result: Comparison) -> Table:
     return Table(header[:shown], [row[:shown] for row in rows])
 
 
-def _gains(result: Comparison) -> list[Table]:
+def _gains(result: Comparison) -> Table:
+    header = ["Over raw", "Brier gain (95%)", "Log-loss gain (95%)"]
     rows = [
         [name, *(formats.estimate(gain, _signed) for gain in (line.brier_gain, line.log_loss_gain))]
         for name, line in result.methods.items()
         if name != "raw"
     ]
-    header = ["Over raw", "Brier gain (95%)", "Log-loss gain (95%)"]
-    return [Table(header, rows)] if "raw" in result.methods else []
+    shown = 2 if _raw_loss_is_infinite(result) else 3
+    return Table(header[:shown], [row[:shown] for row in rows])
+
+
+def _raw_loss_is_infinite(result: Comparison) -> bool:
+    return any(math.isinf(line.log_loss) for line in result.methods.values())
 
 
 def _findings(result: Comparison) -> list[str]:
     binary = result.pos_label is not None
-    findings = [f"* Chosen. ECE is {'' if binary else 'top-label, '}on 10 equal-width bins."]
+    lowest = min(getattr(line, result.metric) for line in result.methods.values())
+    kept = result.best == "auto" and getattr(result.methods["auto"], result.metric) > lowest
+    findings = [
+        f"* Chosen{': the default, and no method beats it beyond noise' if kept else ''}. "
+        f"ECE is {'' if binary else 'top-label, '}on 10 uniform bins."
+    ]
+    if _raw_loss_is_infinite(result):
+        findings.append("Raw log loss is infinite: a score of exactly 0 or 1 was wrong.")
     if result.tied:
         findings.append(f"Cannot be told apart from {result.best}: {', '.join(result.tied)}.")
     if binary and not result.raw_is_as_good:
