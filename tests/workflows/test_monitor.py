@@ -61,6 +61,13 @@ def test_a_harmless_error_is_not_mistaken_for_the_onset():
     assert monitor.alarm_at == monitor.drift.onset == "30"
 
 
+def test_the_onset_is_never_after_the_alarm():
+    monitor = to.Monitor(tolerance=0.02)
+    for week, positives in enumerate([300_000, 325_000, 450_000, 450_000]):
+        monitor.update([1, 0], [0.3, 0.3], counts=[positives, 10**6 - positives], period=week)
+    assert monitor.alarm_at == monitor.drift.onset == "1"
+
+
 def test_an_alarm_outlasts_its_drift_and_still_describes_it():
     monitor = drifted(quiet=3, weeks=3, shift=0.6)
     for week in range(6, 40):

@@ -178,7 +178,7 @@ class State:
         evidence = betting.log_evidence(self.log_wealth, index + 1)
         self.periods += (Period.of(batch, Sample(tally), evidence),)
         self.stretches += (Stretch(index, Sketch.of(tally, COARSE_CELLS)),)
-        if evidence >= -np.log(self.settings.alpha):
+        if evidence >= self._alarm_level:
             self.alarm_at = batch.name if self.alarm_at is None else self.alarm_at
             if evidence >= max(period.log_evidence for period in self.periods):
                 self.drift = self._find_drift(tolerance)
@@ -188,6 +188,10 @@ class State:
     def since_onset(self) -> Sketch:
         """All the rows from the drift's onset on."""
         return reduce(Sketch.joined, [stretch.sketch for stretch in self.stretches[self._onset :]])
+
+    @property
+    def _alarm_level(self) -> float:
+        return float(-np.log(self.settings.alpha))
 
     @property
     def _onset(self) -> int | None:
@@ -214,7 +218,10 @@ class State:
             s.tally for s in accumulate((stretch.sketch for stretch in backward), Sketch.joined)
         ]
         returns = (betting.log_returns(tail, tolerance, self.weight_ratio) for tail in tails)
-        best = int(np.argmax([betting.log_mean_return(won) for won in returns]))
+        # It cannot have begun after the evidence rose to the alarm level.
+        quiet = [i for i, p in enumerate(self.periods) if p.log_evidence < self._alarm_level]
+        early = np.array([stretch.start <= max(quiet, default=-1) + 1 for stretch in backward])
+        best = int(np.where(early, list(map(betting.log_mean_return, returns)), -np.inf).argmax())
         sample, (kind, *fit) = Sample(tails[best]), name_drift(tails[best])
         ends = self.periods[backward[best].start].name, self.periods[-1].name
         return Drift(kind, *ends, sample.tally.n_rows, sample.predicted, sample.rate, *fit)

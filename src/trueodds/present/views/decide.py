@@ -59,14 +59,12 @@ def _headline(decision: "Decision") -> str:
 
 def _rule(decision: "Decision") -> str:
     rule, costs = decision.rule, decision.costs
-    full = ", as far as capacity goes" if rule.least_gain else ""
+    full = ", highest first, as far as capacity goes" if rule.least_gain else ""
     if math.isnan(rule.threshold):
-        gain = f"p * {costs.miss:g} * amount - {costs.review:g}"
-        gain += f" - (1 - p) * {costs.false_alarm:g}" if costs.false_alarm else ""
-        return (
-            f"With p the calibrated probability, act where {gain} reaches "
-            f"{formats.number(rule.least_gain, 2)}, highest first{full}."
-        )
+        stake = "p * amount" + ("" if costs.miss == 1 else f" * {costs.miss:g}")
+        stake += f" - (1 - p) * {costs.false_alarm:g}" if costs.false_alarm else ""
+        bar = costs.review + rule.least_gain
+        return f"With p the calibrated probability, act where {stake} reaches {bar:.4g}{full}."
     if math.isnan(rule.score_threshold):
         return "Act on none: no row's calibrated probability makes acting pay."
     return (
@@ -77,10 +75,9 @@ def _rule(decision: "Decision") -> str:
 
 def _terms(decision: "Decision") -> str:
     costs, capacity = decision.costs, decision.capacity
-    return (
-        f"A review costs {costs.review:,g}, a false alarm {costs.false_alarm:,g} more, and a miss "
-        f"{costs.miss:,g}{' times the amount' if decision.has_amounts else ''}."
-        + (f" At most {formats.percent(capacity)} of rows can be acted on." if capacity else "")
+    miss = f"{costs.miss:,g}" + (" per unit of amount" if decision.has_amounts else "")
+    return f"Costs: review {costs.review:,g}, false alarm {costs.false_alarm:,g}, miss {miss}." + (
+        f" At most {formats.percent(capacity)} of rows can be acted on." if capacity else ""
     )
 
 

@@ -98,7 +98,7 @@ def _notes(monitor: "Monitor") -> list[str]:
         )
     elif monitor.drift and "level" in monitor.drift.kind and not monitor.settings.maturity:
         notes.append(
-            "Rows that are absent or 0 until a late label comes look like this: see --maturity."
+            "If rows are absent or 0 until a late label comes, rule that out with --maturity."
         )
     if gain := monitor.refit_gain:
         verdict = "." if gain.low > 0 else ", which is no clear gain."
