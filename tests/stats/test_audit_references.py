@@ -98,7 +98,9 @@ def test_rates_follow_the_exact_interval(events):
     found = to.audit(*cells((0.01, events, 2_000)))
     exact = stats.binomtest(events, 2_000).proportion_ci()
     assert (found.bins.low[0], found.bins.high[0]) == pytest.approx(exact)
-    assert (found.base_rate.low, found.base_rate.high) == pytest.approx(exact, abs=0.7 / 2_000)
+    assert (found.base_rate.low, found.base_rate.high) == pytest.approx(exact)
+    ratio = found.observed_expected
+    assert (ratio.low * 20, ratio.high * 20) == pytest.approx(np.multiply(exact, 2_000), abs=0.7)
 
 
 def test_smooth_ece_follows_its_definition():

@@ -117,6 +117,7 @@ def test_the_verdict_sees_each_of_a_few_scores():
     assert found.ece.value == pytest.approx(0)
     assert (found.verdict, found.calibration_error.value) == ("miscalibrated", pytest.approx(0.08))
     assert "cancel" in found.notes[-1]
+    assert round(found.direction.mean_predicted, 6) in (0.82, 0.88)
     assert to.audit(y, p, tolerance=0.1).verdict == "calibrated"
 
 

@@ -76,11 +76,9 @@ class Binned:
         """The error that perfect probabilities would show, on average."""
         return self._noise(self._null).expected
 
-    @property
+    @cached_property
     def p_value(self) -> float:
         """The chance that perfect probabilities would show this much error."""
-        if self.sample.tally.certain_and_wrong:
-            return 0.0
         return self.sample.doubted(self._noise(self._null).chance_of(self.error))
 
     def around(self, value: float, tail: float = TAIL) -> Estimate:

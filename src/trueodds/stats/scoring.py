@@ -8,7 +8,7 @@ from scipy.special import entr
 from trueodds.base.result import Z_LEVEL, Estimate
 from trueodds.base.types import Floats, Integers
 from trueodds.stats.figures import Decomposition
-from trueodds.stats.sample import UNDEFINED, Sample, bounded
+from trueodds.stats.sample import UNDEFINED, Sample, bounded, rate_interval
 from trueodds.tallies.losses import log_loss, squared_error
 from trueodds.tallies.tally import Tally
 
@@ -58,7 +58,11 @@ def auc_estimate(sample: Sample, area: float) -> Estimate:
 def base_rate(sample: Sample) -> Estimate:
     """The mean outcome."""
     influence = np.broadcast_to(sample.tally.outcomes - sample.rate, sample.shares.shape)
-    return sample.estimate(sample.rate, influence, most=1)
+    units = sample.overall_units * sample.inflation(influence) * sample.doubt()
+    low, high = rate_interval(
+        sample.rate / units[1], sample.negatives.sum() / units[0], units[1] / units[0]
+    )
+    return bounded(sample.rate, low[0], high[0], 0, 1, sample.named("Clopper–Pearson"))
 
 
 def decompose(sample: Sample, blocks: Tally, name: str) -> Decomposition:

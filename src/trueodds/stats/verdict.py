@@ -4,13 +4,14 @@ import numpy as np
 
 from trueodds.base.result import Estimate
 from trueodds.base.types import Floats
-from trueodds.stats.bins import balanced_starts
+from trueodds.stats.bins import FEW_SCORES, balanced_starts
 from trueodds.stats.figures import Direction, Pattern, Verdict
 from trueodds.stats.reliability import Binned
 from trueodds.stats.sample import TAIL, Sample
 
 _GREATEST_TOLERANCE = 0.03
 _FEWEST_BINS, _MOST_BINS = 10, 100
+_RARE = 0.05
 _GROWTHS = np.geomspace(1.1, 1e6, 300)
 _MOST_OF = 0.7  # of the error, for one pattern or one set of bins to stand for all of it
 
@@ -43,10 +44,12 @@ def rows_needed(binned: Binned, tolerance: float, tail: float) -> int | None:
     return max(round(float(f"{further:.2g}")), 1)
 
 
-def direction(judged: Binned, shown: Binned, p_value: float, top_label: bool) -> Direction:
+def direction(judged: Binned, shown: Binned, top_label: bool) -> Direction:
     """The pattern of the `judged` bins, with an example from those `shown` if they reveal it."""
-    pattern = _pattern(judged.residuals) if p_value < 2 * TAIL else "none"
-    example = shown if shown.error >= _MOST_OF * judged.error else judged
+    pattern = _pattern(judged.residuals) if judged.p_value < 2 * TAIL else "none"
+    sample = judged.sample
+    is_spread = len(sample.share) > FEW_SCORES and _RARE < sample.predicted < 1 - _RARE
+    example = shown if is_spread and shown.error >= _MOST_OF * judged.error else judged
     sureness = example.sure_gaps(example.table.low, example.table.high)
     index = (sureness + _illustrates(pattern, example)).argmax()
     if top_label:

@@ -100,7 +100,7 @@ def _figures(
         "verdict": answer,
         "calibration_error": error,
         "tolerance": tolerance,
-        "p_value": judged.p_value,
+        "p_value": 0.0 if sample.tally.certain_and_wrong else judged.p_value,
         "rows_needed": verdict.rows_needed(judged, tolerance, tail) if undecided else None,
         "base_rate": scoring.base_rate(sample),
         "mean_predicted": sample.mean(sample.probability, most=1),
@@ -154,7 +154,7 @@ def whole_audit(evidence: Evidence, options: Options, top_label: bool = False) -
         n_clusters=None if sample.clusters is None else len(sample.clusters),
         n_certain=round(tally.sum("rows")[:, tally.certain].sum()),
         n_certain_and_wrong=tally.certain_and_wrong,
-        direction=verdict.direction(judged, shown, figures["p_value"], top_label),
+        direction=verdict.direction(judged, shown, top_label),
         bins=shown.table,
         verdict_bins=judged.table,
         worst_bin=shown.worst,
@@ -196,6 +196,8 @@ def _notes(
             "The ECE understates the error, because gaps of opposite sign cancel within its "
             "bins. The verdict uses bins that follow the scores."
         )
+    if sample.squares.sum() * tally.n_rows > 1 + 1e-9:  # the weights are unequal
+        notes.append("Rates and errors use the sampling weights; row counts do not.")
     if clusters is not None and len(clusters) == 1:
         notes.append("All rows are in one cluster, so no interval or verdict can be given.")
     elif clusters is not None and len(clusters) < _FEW_CLUSTERS:
