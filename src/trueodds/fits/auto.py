@@ -33,7 +33,7 @@ class _Belief(NamedTuple):
 
 
 _BELIEFS = [
-    _Belief(0.2, 0.0, 0.0, 0.0, 0.0, 0.003, 0.003, 0.003, 0.4),  # calibrated
+    _Belief(0.2, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.4),  # calibrated
     _Belief(0.2, -0.4, 0.25, 0.0, 1.2, 0.13, 0.4, 0.35, 0.4),  # right on average
     _Belief(0.14, 0.5, 0.6, 0.0, 0.4, 0.25, 0.5, 0.25, 0.4),  # timid in the middle
     _Belief(0.1, -1.1, -0.35, 0.0, 0.0, 0.15, 0.12, 0.1, 0.4),  # overconfident
@@ -122,7 +122,8 @@ def _priors(tally: Tally, knots: Knots, base: float) -> Priors:
     covariance = np.zeros((len(_BELIEFS), len(x), len(x)))
     covariance[:, :1, 0] = level_sd**2
     covariance[:, 1:, 1:] = slope_sd[..., None] ** 2 + bend_sd[..., None] ** 2 * alike
-    covariance[:, 1:, 1:] += np.diag(is_gap * _GAP_SD**2 + 1e-6)
+    covariance[:, 1:, 1:] += np.diag(is_gap * _GAP_SD**2)
+    covariance += 1e-8 * np.eye(len(x))  # so that even a firm belief can be inverted
     return Priors(mean, covariance, np.interp(pivot[:, 0], x, np.arange(len(x))))
 
 
