@@ -20,8 +20,7 @@ def test_json_is_pythons_audit(run_json, write):
         "--cluster customer --bins 5 --strategy quantile --tolerance 0.05"
     )
     options = {"n_bins": 5, "strategy": "quantile", "tolerance": 0.05, "by": sites}
-    clusters = customers.astype(str)
-    expected = to.audit(labels, scores, sample_weight=weights, cluster=clusters, **options)
+    expected = to.audit(labels, scores, sample_weight=weights, cluster=customers, **options)
     assert found == replace(expected, name="p", pos_label="bad").to_dict()
 
 
@@ -38,6 +37,11 @@ def test_left_out_rows_are_counted(run, write):
     found = json.loads(result.stdout)
     assert (found["n_rows"], found["n_missing"]) == (2, 2)
     assert "Left out 2 of 4 rows" in result.stderr
+
+
+def test_subgroups_that_differ_only_in_case_are_pointed_out(run, write):
+    write(score=[0.2, 0.7], label=[0, 1], site=["Oslo", "oslo"])
+    assert "are separate subgroups" in run("audit rows.csv --by site").stderr
 
 
 def test_fail_on_sets_the_exit_status(run, rows, write):
@@ -107,6 +111,7 @@ def test_a_large_file_is_tallied_and_says_so(run_json, rows, monkeypatch):
     for figure in ("ece", "brier", "log_loss"):
         assert tallied[figure]["value"] == pytest.approx(exact[figure]["value"], abs=1e-9)
     assert (tallied["n_missing"], set(tallied["groups"])) == (1, {"a", "b"})
+    assert run_json("audit rows.csv --by site --bins 7 --exact") == exact
     assert "grid" in tallied["notes"][0]
     assert run_json("fit rows.csv -o cal.json --method logistic")["from_grid"]
 

@@ -126,7 +126,7 @@ def test_keys_keep_their_text(read):
 
 
 def test_an_empty_weight_is_refused(read):
-    with pytest.raises(InputError, match="'w' .* every row, but line 3"):
+    with pytest.raises(InputError, match=r"'w' .* every row, but line 3"):
         read("score,w\n0.5,1\n0.5,\n", {"s": Field("score"), "w": Field("w", if_empty="refuse")})
 
 
@@ -145,7 +145,7 @@ def test_the_other_numbers_tell_thousands_from_decimals(read, content, options, 
 
 
 def test_a_mark_that_nothing_explains_is_refused(read):
-    with pytest.raises(InputError, match="'1,234'.*decimal="):
+    with pytest.raises(InputError, match=r"'1,234'.*decimal="):
         read("x;n\n1;1,234", {"n": Field("n")})
 
 

@@ -1,11 +1,13 @@
 """`trueodds audit`."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import trueodds
+from trueodds.base.errors import warn
 from trueodds.cli import options
 from trueodds.cli.messages import GATE_FAILED, notice, working
 
@@ -67,12 +69,25 @@ def command(
     data = load({"by": key(by), "cluster": key(cluster)}, side_by_side=True, **rows)
     use_tallies = data.is_large and cluster is None
     result = _of_tallies(data, settings) if use_tallies else _of_arrays(data, settings)
+    audits = list(result.audits.values()) if len(data.models) > 1 else [result]
+    _warn_of_lookalikes(audits[0].groups)
     present(result, as_json, html, detail)
-    audits = result.audits.values() if len(data.models) > 1 else [result]
     for audit in audits:
         if audit.verdict in _FAILING.get(fail_on or "", ()):
             notice(f"Failing, as the verdict on {audit.name!r} is {audit.verdict}.")
             raise SystemExit(GATE_FAILED)
+
+
+def _warn_of_lookalikes(groups: Iterable[str]) -> None:
+    from trueodds.inputs.files.locate import plain_name
+
+    seen: dict[str, str] = {}
+    for name in groups:
+        if (first := seen.setdefault(plain_name(name).rstrip("."), name)) != name:
+            warn(
+                f"{first!r} and {name!r} are separate subgroups. If they are one, spell it one way."
+            )
+            return
 
 
 def _of_tallies(data: "Loaded", settings: dict[str, Any]) -> Any:

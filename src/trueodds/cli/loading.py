@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from trueodds.workflows.calibrator import Calibrator
 
 # Up to here rows are loaded, and every figure equals Python's on the same arrays.
-LOADED_ROWS = 10_000_000
+LOADED_ROWS = 2_000_000
 _GATE_NAMES = {
     "scores": "score",
     "labels": "label",
@@ -72,6 +72,7 @@ def load(
     pos_label: str | None,
     weight: str | None,
     counts: str | None,
+    exact: bool = False,
     classes: str | None = None,
     side_by_side: bool = False,
     keep_unlabelled: bool = False,
@@ -91,7 +92,7 @@ def load(
     table = open_table(file, fields | dict(extra), **options)
     if not table.n_rows:
         raise InputError(f"{file} has a header, but no rows.")
-    loaded = Loaded(table, models, scale, pos_label, classes)
+    loaded = Loaded(table, models, scale, pos_label, classes, exact)
     click.get_current_context().meta[REWORD] = loaded.reword
     return loaded
 
@@ -105,13 +106,14 @@ class Loaded:
     scale: str
     pos_label: str | None
     classes: str | None
+    exact: bool
 
     @property
     def is_large(self) -> bool:
         """Whether to use `tally` rather than `arrays`, where the job allows either."""
         if not isinstance(self.table, Table) or any(map(self._class_columns, self.models.values())):
             return False
-        return self.table.n_stored > LOADED_ROWS
+        return not self.exact and self.table.n_stored > LOADED_ROWS
 
     @cached_property
     def arrays(self) -> dict[str, AnyArray]:

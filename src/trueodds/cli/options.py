@@ -53,6 +53,7 @@ rows = together(
     click.option("--pos-label", metavar="LABEL", help="The label that the scores refer to."),
     column("--weight", "Sampling weights, such as 10 for negatives kept one in ten."),
     column("--counts", "How many times each row occurred."),
+    click.option("--exact", is_flag=True, help="Load even a large file, rather than tally it."),
     reading,
 )
 

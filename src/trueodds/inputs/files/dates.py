@@ -9,6 +9,7 @@ _NUMBERED = {
     "excel": "TIMESTAMP '1899-12-30' + to_seconds(round(try_cast({} AS DOUBLE) * 86400))",
 }
 _ISO = "iso"
+_TOO_EARLY = "TIMESTAMP '1000-01-01'"
 _SPELLINGS = [
     _ISO,
     *(
@@ -26,12 +27,14 @@ def timestamp(text: str, spelling: str, guessed: bool) -> str:
     if spelling in _NUMBERED:
         return f"try({_NUMBERED[spelling].format(text)})"
     if spelling == _ISO:
-        time = f"try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP"
+        zoned = f"try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP"  # ten times slower
+        is_local = f"regexp_full_match({text}, '[0-9/-]+([ T][0-9:.]+Z?)?')"
+        time = f"if({is_local}, try_cast({text} AS TIMESTAMP), {zoned})"
     else:
         patterns = ", ".join(literal(spelling + t) for t in ([""] if "%M" in spelling else _TIMES))
         time = f"try_strptime({text}, [{patterns}])::TIMESTAMP"
     # Otherwise 01/02/24 would pass as a day in the year 1 or 24.
-    return f"if(year({time}) BETWEEN 1000 AND 2999, {time}, NULL)" if guessed else time
+    return f"nullif(greatest({time}, {_TOO_EARLY}), {_TOO_EARLY})" if guessed else time
 
 
 def find_spelling(database: Database, texts: str, column: str) -> str:

@@ -12,13 +12,13 @@ import numpy as np
 
 from trueodds.base.atomic import PathLike
 from trueodds.base.errors import InputError, check_choice
-from trueodds.base.limits import MAX_GROUPS
 from trueodds.base.types import AnyArray
 from trueodds.inputs.files import cells, dates
-from trueodds.inputs.files.database import literal
+from trueodds.inputs.files.database import identifier, literal
 from trueodds.inputs.files.fields import Field as Field
 from trueodds.inputs.files.fields import Found, find_fields, first_cell, typed_rows
 from trueodds.inputs.files.formats import Parquet, Source, Text, open_source
+from trueodds.inputs.files.packing import Packed, pack_text
 
 _SUMMARY_ROWS = 3
 _SAMPLED_COLUMNS = 20
@@ -129,12 +129,10 @@ class Table:
     def arrays(self, part: slice | None = None) -> dict[str, AnyArray]:
         """`relation` in memory, or a part of all staged rows. An empty cell is NaN, NaT or None."""
         where = self._kept if part is None else f"rowid >= {part.start} AND rowid < {part.stop}"
-        coded = {role: f'enum_code({self._values[role]}::"{role} enum")' for role in self._names}
-        coded = {role: f"coalesce({code} + 1::INT, 0)" for role, code in coded.items()}
         with reading(self.source.name):
-            columns = self._select(self._values | coded, where).fetchnumpy()
-        arrays = {role: _unmasked(column) for role, column in columns.items()}
-        arrays |= {role: names.take(arrays[role]) for role, names in self._names.items()}
+            values = {role: packed.sql for role, packed in self._packed.items()}
+            columns = self._select(values, where).fetchnumpy()
+        arrays = {role: self._packed[role].unpack(column) for role, column in columns.items()}
         for role in {name.partition(".")[0] for name in arrays if "." in name}:
             arrays[role] = np.column_stack([arrays.pop(name) for name in self.roles(role)])
         return arrays
@@ -169,19 +167,12 @@ class Table:
         self._rows = "staged"
 
     @cached_property
-    def _names(self) -> dict[str, AnyArray]:
-        """The few values of each text column, so that rows can share one Python string each."""
-        names = {}
-        for role, kind in zip(self._values, self.all_rows.types):
-            value = self._values[role]
-            distinct = f"SELECT DISTINCT {value} FROM {self._rows} WHERE {value} IS NOT NULL"
-            if str(kind) == "VARCHAR":
-                query = f"{distinct} LIMIT {MAX_GROUPS}"
-                self.database.run(f'CREATE TYPE "{role} enum" AS ENUM ({query})')
-                ((found,),) = self.database.run(f'SELECT enum_range(NULL::"{role} enum")')
-                if 0 < len(found) < MAX_GROUPS:
-                    names[role] = np.array([None, *found], dtype=object)
-        return names
+    def _packed(self) -> dict[str, Packed]:
+        is_text = [str(kind) == "VARCHAR" for kind in self.all_rows.types]
+        return {
+            role: pack_text(self.database, value, self._rows) if text else Packed(value)
+            for (role, value), text in zip(self._values.items(), is_text)
+        }
 
     def _parsed_as(self, kind: str) -> list[Found]:
         return [column for column in self._found.values() if column.parses == kind]
@@ -213,9 +204,13 @@ class Table:
             return number
         texts = f"SELECT {column.name} AS t FROM staged WHERE {filled}"
         spelling = date_format or dates.find_spelling(self.database, texts, column.field.column)
-        times = dates.timestamp(column.name, spelling, guessed=date_format is None)
+        times = identifier(f"{column.role} time")
+        parsed = dates.timestamp(column.name, spelling, guessed=date_format is None)
+        self.database.run(
+            f"CREATE OR REPLACE TABLE staged AS SELECT *, {parsed} {times} FROM staged"
+        )
         fix = "Mend that cell, or pass their spelling: date_format='%d/%m/%y', 'excel' or 'unix'."
-        self._refuse(f"{filled} AND {times} IS NULL", column, "hold dates", fix)
+        self._refuse(f"{times} IS NULL AND {filled}", column, "hold dates", fix)
         return times
 
     def _refuse(self, where: str, column: Found, rule: str, fix: str) -> None:
@@ -248,11 +243,3 @@ class Table:
     def _cell(self, cell: str, position: int) -> str:
         query = f"SELECT {cell}::VARCHAR FROM {self.source.scan} LIMIT 1 OFFSET {position}"
         return self.database.run(query)[0][0] or ""
-
-
-def _unmasked(column: AnyArray) -> AnyArray:
-    if not isinstance(column, np.ma.MaskedArray):
-        return column
-    values = column.data.astype(np.float64) if column.dtype.kind in "biu" else column.data
-    values[np.ma.getmaskarray(column)] = None
-    return values
