@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import narwhals as nw
 
@@ -14,6 +15,15 @@ from trueodds.inputs.scores import ACCEPTED, DIVISOR, Scale, range_rule
 
 _FIRST_ROWS = 2 * MAX_GROUPS
 _MOST_SPELLINGS = 50
+
+
+class Fault(NamedTuple):
+    """A rule for one column, and the rows that break it."""
+
+    role: str
+    rows: nw.Expr
+    rule: str = ""  # for scores, the wording depends on the values
+    fix: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,11 @@ class Columns:
         for role in names.keys() & {"sample_weight", "counts"}:
             frame = frame.filter(nw.col(role).is_null() | (nw.col(role) != 0))
         return cls(frame, names, scale, pos_label)
+
+    @property
+    def score(self) -> nw.Expr:
+        """The scores, with percentages as probabilities."""
+        return nw.col("score") / DIVISOR[self.scale] if self.scale == "percent" else nw.col("score")
 
     def optional(self, role: str) -> nw.Expr | None:
         return nw.col(role) if role in self.names else None
@@ -61,20 +76,18 @@ class Columns:
             )
         return n_groups
 
-    def faults(self) -> Iterator[tuple[str, nw.Expr, str, str]]:
-        """For each rule: its column, the rows that break it, its wording and the fix."""
-        score = nw.col("score") / DIVISOR[self.scale]
-        if self.scale != "logit":
-            yield "score", ~score.is_between(*ACCEPTED[self.scale]) & ~score.is_null(), "", ""
-        present = ~score.is_null() & ~nw.col("label").is_null()
+    def faults(self) -> Iterator[Fault]:
+        scored = ~nw.col("score").is_null()
+        yield Fault("score", scored & ~self.score.is_between(*ACCEPTED[self.scale]))
+        present = scored & ~nw.col("label").is_null()
         for role in ("sample_weight", "counts"):
             if (column := self.optional(role)) is not None:
-                bad = column.is_null() | ~column.is_between(0.0, MAX_MAGNITUDE)
-                yield role, bad & present, f"be from 0 to {MAX_MAGNITUDE:g}", "Mend those rows."
+                bad = present & ~column.fill_null(-1.0).is_between(0.0, MAX_MAGNITUDE)
+                yield Fault(role, bad, f"be from 0 to {MAX_MAGNITUDE:g}", "Mend those rows.")
         if (counts := self.optional("counts")) is not None:
-            whole = counts.clip(0.0, 2.0**53)  # Spark's floor is an integer
+            counts = counts.fill_null(0.0).clip(0.0, 2.0**53)  # Spark's floor is an integer
             fix = "For sampling weights use sample_weight."
-            yield "counts", (whole != whole.floor()) & present, "be whole numbers", fix
+            yield Fault("counts", present & (counts != counts.floor()), "be whole numbers", fix)
 
     def refuse_faults(self) -> None:
         """Raise for the first rule that rows break. An engine has no row numbers to give."""

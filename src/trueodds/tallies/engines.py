@@ -15,7 +15,7 @@ from trueodds.inputs.frames import fetch
 from trueodds.inputs.keys import MISSING_KEY, factorize
 from trueodds.inputs.labels import DRAW, OUTCOMES
 from trueodds.inputs.rows import Rows
-from trueodds.inputs.scores import DIVISOR, HELD
+from trueodds.inputs.scores import ACCEPTED, HELD, Scale
 from trueodds.tallies.columns import Columns
 from trueodds.tallies.exact import weight_terms
 from trueodds.tallies.frame_ops import FrameOps
@@ -35,6 +35,7 @@ class _Cells(NamedTuple):
     table: Tally
     group: Integers  # each cell's index into names
     names: list[str]
+    n_missing: list[int]  # for each of names
 
     def by_group(self) -> dict[str, Tally]:
         order = np.lexsort((self.table.low, self.group))
@@ -57,35 +58,40 @@ def engine_tally(columns: Columns, cuts: int) -> Tally:
         if resolution := _finer(cells.table.select(inside), resolution, budget):
             finer = _read_cells(columns, _aggregate(columns, cuts, resolution, most, ranges), most)
             cells = _replaced(cells, inside, finer)
-    gridded = {name: on_grid(combine([group]), cuts, None) for name, group in groups.items()}
-    return replace(on_grid(whole, cuts, None), groups=gridded, n_missing=cells.table.n_missing)
+    n_missing = dict(zip(cells.names, cells.n_missing))
+    for name, group in groups.items():
+        groups[name] = combine([replace(group, cuts=cuts, n_missing=n_missing[name])])
+    return replace(on_grid(whole, cuts, None), groups=groups, n_missing=sum(cells.n_missing))
 
 
 def _aggregate(
     columns: Columns, cuts: int, resolution: float, most: int, ranges: Floats | None = None
 ) -> dict[str, AnyArray]:
     """Sums by group, label and cell, of all rows or of those whose scores lie in `ranges`."""
-    scale, ops = columns.scale, FrameOps(columns.frame)
-    score = ops.named(ops.clip(nw.col("score") / DIVISOR[scale], *HELD[scale]))
+    scale = columns.scale
+    ops: Any = FrameOps(columns.frame)  # all of Ops but piecewise, which only maps use
+    score = ops.named(ops.clip(columns.score, *HELD[scale]))
     if ranges is not None:
         within = [score.is_between(a, b, closed="left") for a, b in ranges.reshape(-1, 2).tolist()]
         ops.frame = ops.frame.filter(_any_of(within))
     cell = reduce(add, [part.floor() for part in cell_parts(score, scale, cuts, resolution, ops)])
     terms = _terms(columns, score, ops)
-    if ranges is None and (faults := [bad for _, bad, _, _ in columns.faults()]):
+    if ranges is None and (faults := [f.rows for f in columns.faults() if f.role != "score"]):
         terms["faults"] = _any_of(faults).cast(nw.Int32)
     keys = [role for role in ("by", "label") if role in columns.names]
-    grouped = ops.frame.select(*keys, cell=cell, held=score, **terms).group_by(*keys, "cell")
+    grouped = ops.frame.select(*keys, cell=cell, given=columns.score, **terms).group_by(
+        *keys, "cell"
+    )
     cells = grouped.agg(
         *(nw.col(name).sum() for name in terms),
         n=nw.len(),
-        low=nw.col("held").min(),
-        high=nw.col("held").max(),
+        low=nw.col("given").min(),
+        high=nw.col("given").max(),
     )
     return fetch(cells.head(most + 1))
 
 
-def _terms(columns: Columns, score: nw.Expr, ops: FrameOps) -> dict[str, nw.Expr]:
+def _terms(columns: Columns, score: nw.Expr, ops: Any) -> dict[str, nw.Expr]:
     """What each row adds. Labels are not yet known, so a loss is summed for both outcomes."""
     expressions: list[Any] = [score, None, *map(columns.optional, ("sample_weight", "counts"))]
     rows = Rows(*expressions)
@@ -106,12 +112,13 @@ def _any_of(conditions: list[nw.Expr]) -> nw.Expr:
 
 
 def _read_cells(columns: Columns, found: dict[str, AnyArray], most: int) -> _Cells:
-    """Check what came back, set the missing rows aside, and join each cell's outcomes."""
-    if "faults" in found and np.nansum(found.pop("faults").astype(float)):
-        columns.refuse_faults()
+    """Check what came back, and set the missing rows aside."""
     labels, label = factorize(found.pop("label"))
     names, group = factorize(found.pop("by")) if "by" in found else ([""], np.zeros_like(label))
     sums = {name: np.asarray(found.pop(name), dtype=np.float64) for name in list(found)}
+    least, greatest = ACCEPTED[columns.scale]
+    if ((sums["low"] < least) | (sums["high"] > greatest) | (sums.pop("faults", 0) > 0)).any():
+        columns.refuse_faults()
     labelled = np.array([name != MISSING_KEY for name in labels], dtype=np.bool_)
     present = labelled[label] & ~np.isnan(sums["low"])
     if not present.any():
@@ -120,22 +127,27 @@ def _read_cells(columns: Columns, found: dict[str, AnyArray], most: int) -> _Cel
     outcome_of[labelled], positive = columns.interpret([n for n in labels if n != MISSING_KEY])
     if len(label) > most:
         raise InputError(f"The limit is {most:,} cells, but there are more. Use fewer groups.")
-    n_missing = int(sums["n"][~present].sum())
+    missing = np.bincount(group[~present], sums["n"][~present], len(names)).astype(int)
     order = np.lexsort((sums["cell"], group))
     order = order[present[order]]
-    cell, group, outcome = sums.pop("cell")[order], group[order], outcome_of[label[order]]
-    begins = np.concatenate([[True], (np.diff(cell) != 0) | (np.diff(group) != 0)])
-    starts = np.flatnonzero(begins)
-    low = np.minimum.reduceat(sums.pop("low")[order], starts)
-    high = np.maximum.reduceat(sums.pop("high")[order], starts)
-    sums.setdefault("rows", sums.pop("n"))
     for name in sums:
         sums[name] = sums[name][order]
-    by_outcome = _by_outcome(sums, outcome, begins)
-    if by_outcome.get("weight2", by_outcome["rows"]).max() < MAX_MAGNITUDE**-2:
+    table, group = _join_outcomes(sums, group[order], outcome_of[label[order]], columns.scale)
+    if table.sum("weight2").max() < MAX_MAGNITUDE**-2:
         raise InputError("sample_weight is too small to square. Rescale it.")
-    table = Tally(low, high, by_outcome, columns.scale, positive, n_missing=n_missing)
-    return _Cells(table, group[starts], names)
+    return _Cells(replace(table, pos_label=positive), group, names, missing.tolist())
+
+
+def _join_outcomes(
+    sums: dict[str, Floats], group: Integers, outcome: Integers, scale: Scale
+) -> tuple[Tally, Integers]:
+    """The table, and each cell's group, from a sorted row for each group, cell and label."""
+    begins = np.concatenate([[True], (np.diff(sums.pop("cell")) != 0) | (np.diff(group) != 0)])
+    starts = np.flatnonzero(begins)
+    low = np.minimum.reduceat(sums.pop("low"), starts).clip(*HELD[scale])
+    high = np.maximum.reduceat(sums.pop("high"), starts).clip(*HELD[scale])
+    sums.setdefault("rows", sums.pop("n"))
+    return Tally(low, high, _by_outcome(sums, outcome, begins), scale), group[starts]
 
 
 def _by_outcome(sums: dict[str, Floats], outcome: Integers, begins: Mask) -> dict[str, AnyArray]:
@@ -182,4 +194,4 @@ def _replaced(cells: _Cells, old: Mask, finer: _Cells) -> _Cells:
     index_of = {name: index for index, name in enumerate(cells.names)}
     group = np.array([index_of[name] for name in finer.names])[finer.group]
     table = stacked([cells.table.select(~old), finer.table])
-    return _Cells(table, np.concatenate([cells.group[~old], group]), cells.names)
+    return cells._replace(table=table, group=np.concatenate([cells.group[~old], group]))

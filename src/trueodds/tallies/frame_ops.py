@@ -1,11 +1,8 @@
-"""`Ops` on the columns of a frame, in whichever engine holds it."""
-
-from typing import Any
+"""The arithmetic of the grid and the losses, on a frame's columns in whichever engine holds it."""
 
 import narwhals as nw
 
 from trueodds.base.expressions import EngineOps
-from trueodds.base.pieces import Pieces
 from trueodds.inputs.frames import Frame
 
 
@@ -14,18 +11,15 @@ class FrameOps(EngineOps):
 
     def __init__(self, frame: Frame):
         self.frame = frame
-        self.steps: dict[str, str] = {}
-        self._prefix = nw.generate_temporary_column_name(8, frame.collect_schema().names())
+        self._column_of: dict[str, str] = {}
 
     def named(self, x: nw.Expr) -> nw.Expr:
-        if (key := repr(x)) not in self.steps:
-            name = f"{self._prefix}_{len(self.steps)}"
+        """A column that holds `x`. Equal expressions get the same column."""
+        if (key := repr(x)) not in self._column_of:
+            name = f"step_{len(self._column_of)}"
             self.frame = self.frame.with_columns(x.alias(name))
-            self.steps[key] = self.steps[repr(nw.col(name))] = name
-        return nw.col(self.steps[key])
-
-    def where(self, condition: nw.Expr, yes: Any, no: Any) -> nw.Expr:
-        return nw.when(condition).then(yes).otherwise(no)
+            self._column_of[key] = self._column_of[repr(nw.col(name))] = name
+        return nw.col(self._column_of[key])
 
     def log(self, x: nw.Expr) -> nw.Expr:
         return self.named(self.named(x).log())
@@ -37,7 +31,9 @@ class FrameOps(EngineOps):
         return x.abs()
 
     def clip(self, x: nw.Expr, low: float, high: float) -> nw.Expr:
-        return self.named(x).clip(low, high)
+        x = self.named(x)  # on DuckDB, choices are five times as fast as Narwhals' own clip
+        return nw.when(x < low).then(low).otherwise(nw.when(x > high).then(high).otherwise(x))
 
-    def piecewise(self, x: nw.Expr, pieces: Pieces) -> nw.Expr:
-        raise NotImplementedError
+    def at_ends(self, p: nw.Expr, at_zero: float, between: nw.Expr, at_one: float) -> nw.Expr:
+        above_zero = nw.when(p >= 1.0).then(at_one).otherwise(between)
+        return nw.when(p <= 0.0).then(at_zero).otherwise(above_zero)

@@ -1,14 +1,17 @@
 """`tally`: reduce a frame or a file to cells, where it lives."""
 
+import os
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
 
 import narwhals as nw
 
+from trueodds.base.atomic import PathLike
 from trueodds.base.errors import InputError, check_choice
 from trueodds.base.limits import MAX_BINS, check_count
 from trueodds.inputs.frames import fetch, read_frame
+from trueodds.inputs.keys import rows_by_key
 from trueodds.inputs.rows import read_rows
 from trueodds.inputs.scores import SCALES, Scale
 from trueodds.tallies.columns import Columns
@@ -63,6 +66,8 @@ def tally(
     cuts = cuts_for(check_count("n_bins", n_bins, 1, MAX_BINS))
     options = {"sample_weight": sample_weight, "counts": counts, "by": by}
     names = {"score": score, "label": label} | {k: v for k, v in options.items() if v is not None}
+    if isinstance(frame, str | os.PathLike):
+        return _of_file(frame, names, cast(Scale, scale), pos_label, cuts)
     columns = Columns.of(read_frame(frame, names.items()), names, cast(Scale, scale), pos_label)
     if isinstance(columns.frame, nw.DataFrame):
         with suppress(InputError):  # the engine's path words each error, alike for all frames
@@ -70,11 +75,29 @@ def tally(
     return engine_tally(columns, cuts)
 
 
+def _of_file(
+    path: PathLike, names: dict[str, str], scale: Scale, pos_label: object, cuts: int
+) -> Tally:
+    from trueodds.inputs.files.table import Field, read_table, reading
+
+    kinds: dict[str, Any] = {"label": "label", "by": "key"}
+    kinds["score"] = "percent" if scale == "percent" else "number"
+    fields = {role: Field(name, kinds.get(role, "number"), "keep") for role, name in names.items()}
+    table = read_table(path, fields)
+    columns = Columns.of(nw.from_native(table.all_rows), {r: r for r in names}, scale, pos_label)
+    with reading(path):
+        return engine_tally(replace(columns, names=names), cuts)
+
+
 def _in_memory(columns: Columns, frame: nw.DataFrame[Any], cuts: int) -> Tally:
-    complete = frame.drop_nulls(["score", "label"])
-    arrays = fetch(complete)
+    missing = frame["score"].is_null() | frame["label"].is_null()
+    n_missing = int(missing.sum())
+    arrays = fetch(frame.filter(~missing) if n_missing else frame)
     label, score, weights, counts = map(arrays.get, ("label", "score", "sample_weight", "counts"))
     rows = read_rows(label, score, weights, counts, columns.pos_label, columns.scale)
-    parts = rows.split(arrays["by"]) if "by" in arrays else {}
-    groups = {name: grid_tally(part, cuts) for name, part in parts.items()}
-    return replace(grid_tally(rows, cuts), groups=groups, n_missing=len(frame) - len(complete))
+    groups = {}
+    if "by" in arrays:
+        left_out = rows_by_key(frame["by"].filter(missing).to_numpy()) if n_missing else {}
+        for name, part in rows.split(arrays["by"]).items():
+            groups[name] = replace(grid_tally(part, cuts), n_missing=len(left_out.get(name, ())))
+    return replace(grid_tally(rows, cuts), groups=groups, n_missing=n_missing)
