@@ -102,7 +102,7 @@ def main():
 
 
 def _two_digits(value):
-    return np.format_float_positional(value, precision=2, fractional=False, trim="-")
+    return np.format_float_positional(round(value, 4), precision=2, fractional=False, trim="-")
 
 
 if __name__ == "__main__":
