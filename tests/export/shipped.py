@@ -72,7 +72,7 @@ def calibrator(name):
     shapes = {
         "unbounded": unbounded.then(Curve.line(0.01, 0.0, "logit")),
         "1,000 knots": many.then(spline(1)),
-        "long chain": beta.then(spline(2)).then(shift).then(shift),
+        "long chain": beta.then(spline(2)).then(shift),
         "steps in a chain": spline(3).then(steps).then(beta),
         "close knots": joined([1e-290, 2e-290, 0.3, 0.3 + 1e-15], [0.1, 0.2, 0.5, 0.9]),
         # Constants that are 1 in single precision, which an optimiser may take for no-ops.

@@ -36,9 +36,16 @@ class Term(Arithmetic):
     """
 
     def __init__(self, form: str, at: Callable[[Floats], Any], *parts: "Term", idle: bool = False):
-        self.form, self.at, self.parts, self.idle = form, at, parts, idle
+        self.form, self._at, self.parts, self.idle = form, at, parts, idle
+        self._latest: tuple[Floats | None, Any] = None, None
         self.size: int = len(form) + sum(part.size for part in parts)
         check_size(self.size)
+
+    def at(self, scores: Floats) -> Any:
+        """The term's values, computed once however many terms mention it."""
+        if self._latest[0] is not scores:
+            self._latest = scores, self._at(scores)
+        return self._latest[1]
 
     def combine(self, operation: Callable[[Any, Any], Any], left: Any, right: Any) -> "Term":
         left, right = as_term(left), as_term(right)

@@ -8,6 +8,7 @@ import narwhals as nw
 
 from trueodds.base.errors import InputError
 from trueodds.base.limits import MAX_GROUPS, MAX_MAGNITUDE
+from trueodds.inputs.arrays import to_numbers
 from trueodds.inputs.frames import Frame, fetch, key_column, number_column
 from trueodds.inputs.keys import MISSING_KEY, factorize
 from trueodds.inputs.labels import interpret_labels
@@ -49,7 +50,11 @@ class Columns:
     @property
     def score(self) -> nw.Expr:
         """The scores, with percentages as probabilities."""
-        return nw.col("score") / DIVISOR[self.scale] if self.scale == "percent" else nw.col("score")
+        score = nw.col("score")
+        if self.scale != "percent":
+            return score
+        # Divided by a column: for a constant, Polars multiplies, and 35 is then not quite 0.35.
+        return score / (score.is_null().cast(nw.Float64) + DIVISOR[self.scale])
 
     def optional(self, role: str) -> nw.Expr | None:
         return nw.col(role) if role in self.names else None
@@ -96,7 +101,7 @@ class Columns:
             ends = {"least": value.min(), "greatest": value.max()}
             found = fetch(self.frame.filter(bad).select(rows=nw.len(), **ends))
             if rows := int(found["rows"][0]):
-                least, greatest = (found[end].astype(float)[0] for end in ends)
+                least, greatest = (to_numbers(found[end], end)[0] for end in ends)
                 if role == "score":
                     rule, fix = range_rule(self.scale, least, greatest)
                 values = f"from {least:g} to {greatest:g}" if least == least else "missing"

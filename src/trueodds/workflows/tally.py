@@ -11,7 +11,7 @@ from trueodds.base.atomic import PathLike
 from trueodds.base.errors import InputError, check_choice
 from trueodds.base.limits import MAX_BINS, check_count
 from trueodds.inputs.frames import fetch, read_frame
-from trueodds.inputs.keys import rows_by_key
+from trueodds.inputs.keys import MISSING_KEY, rows_by_key
 from trueodds.inputs.rows import read_rows
 from trueodds.inputs.scores import SCALES, Scale
 from trueodds.tallies.columns import Columns
@@ -86,7 +86,11 @@ def _of_file(
     table = read_table(path, fields)
     columns = Columns.of(nw.from_native(table.all_rows), {r: r for r in names}, scale, pos_label)
     with reading(path):
-        return engine_tally(replace(columns, names=names), cuts)
+        found = engine_tally(replace(columns, names=names), cuts)
+    with suppress(ValueError):  # a file's keys are text, where week 10 comes before week 2
+        in_order = sorted(found.groups, key=lambda name: float(name.replace(MISSING_KEY, "inf")))
+        return replace(found, groups={name: found.groups[name] for name in in_order})
+    return found
 
 
 def _in_memory(columns: Columns, frame: nw.DataFrame[Any], cuts: int) -> Tally:

@@ -1,0 +1,164 @@
+"""What every engine must agree on, as checks that take a way to make its frames from pandas."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from export.shipped import AWKWARD_NAMES, INVALID, assert_parity, calibrator, grouped, probes
+from samples import simulate
+from scipy.special import logit
+
+import trueodds as to
+from trueodds.inputs.rows import read_rows
+from trueodds.tallies.memory import grid_tally
+
+SCORES = {
+    "spread": ("probability", lambda p: p),
+    "narrow": ("probability", lambda p: 0.49 + 0.02 * p),
+    "ends and ties": ("probability", lambda p: np.select([p < 0.01, p > 0.9], [0, 1.0001], p)),
+    "a spike among others": ("probability", lambda p: np.where(p > 0.6, 0.3, p)),
+    "rare": ("probability", lambda p: p * 1e-9),
+    "float32": ("probability", lambda p: np.float32(p * 1.2).clip(0, 1)),
+    "whole percentages": ("percent", lambda p: np.rint(100 * p).astype(int)),
+    "logit": ("logit", lambda p: np.where(p > 0.95, np.inf, logit(p))),
+    "margin": ("margin", lambda p: 3e7 * (p - 0.4)),
+}
+
+# A change to good rows, the options, and the whole message.
+FAULTS = {
+    "percentages": (
+        {"score": [5.0, 0.5, 85.0, None]},
+        {},
+        "Column 'score' must lie in [0, 1], but 2 values break that rule (from 5 to 85). "
+        "For percentages pass scale='percent'; for other scores, scale='margin'.",
+    ),
+    "infinite margin": (
+        {"score": [np.inf, 0.5, 1.0, 2.0]},
+        {"scale": "margin"},
+        "Column 'score' must be finite and within ±1e+100, but 1 values break that rule "
+        "(from inf to inf). Rescale them.",
+    ),
+    "negative weight": (
+        {"w": [1.0, -2.0, -1.0, 1.0]},
+        {"sample_weight": "w"},
+        "Column 'w' must be from 0 to 1e+100, but 2 values break that rule (from -2 to -1). "
+        "Mend those rows.",
+    ),
+    "missing weight": (
+        {"w": [1.0, np.nan, None, 1.0]},
+        {"sample_weight": "w"},
+        "Column 'w' must be from 0 to 1e+100, but 2 values break that rule (missing). "
+        "Mend those rows.",
+    ),
+    "fractional counts": (
+        {"n": [1.0, 2.5, 0.5, 1.0]},
+        {"counts": "n"},
+        "Column 'n' must be whole numbers, but 2 values break that rule (from 0.5 to 2.5). "
+        "For sampling weights use sample_weight.",
+    ),
+    "three classes": (
+        {"label": [2, 1, 0, 1]},
+        {},
+        "Column 'label' must hold two classes, but holds '0', '1', '2'. Mend the stray labels, "
+        "or for multiclass give one score column per class.",
+    ),
+    "unknown positive class": (
+        {"label": ["good", "bad", "good", "bad"]},
+        {},
+        "Cannot tell which of the labels 'bad', 'good' is the positive class. "
+        "Pass it as pos_label.",
+    ),
+    "nothing left": (
+        {"w": [0.0] * 4},
+        {"sample_weight": "w"},
+        "Some row must have a score, a label and a weight above zero; none has.",
+    ),
+    "typo": (
+        {},
+        {"score": "scor"},
+        "The score column must be one of 'score', 'label', not 'scor'. Did you mean 'score'?",
+    ),
+    "text scores": (
+        {"score": list("abcd")},
+        {},
+        "Column 'score' must hold numbers, but holds String. Convert it first.",
+    ),
+}
+
+
+def assert_same_cells(found, expected):
+    np.testing.assert_array_equal(found.low, expected.low)
+    np.testing.assert_array_equal(found.high, expected.high)
+    np.testing.assert_array_equal(found.sum("rows"), expected.sum("rows"))
+    for name, sums in expected.sums.items():
+        # An infinite logit is held as 1e9, and the rounding of its loss is on that scale.
+        slack = 1e-9 + 1e-14 * np.abs(expected.sum("score")).sum(axis=0)
+        assert (np.abs(found.sum(name) - sums) <= slack + 1e-11 * np.abs(sums)).all(), name
+
+
+def check_cells(make, kind):
+    scale, transform = SCORES[kind]
+    labels, scores = simulate(4_000)
+    scores = transform(scores)
+    found = to.tally(make(pd.DataFrame({"score": scores, "label": labels})), scale=scale)
+    assert_same_cells(found, grid_tally(read_rows(labels, scores, scale=scale)))
+
+
+def check_figures(make):
+    labels, scores = simulate(60_000, slope=0.7, shift=0.3)
+    tally = to.tally(make(pd.DataFrame({"score": scores, "label": labels})))
+    found, expected = to.audit(tally), to.audit(labels, scores)
+    np.testing.assert_array_equal(found.bins.count, expected.bins.count)
+    for name in ("ece", "brier", "log_loss"):
+        assert getattr(found, name).value == pytest.approx(getattr(expected, name).value, abs=1e-9)
+    assert found.auc.value == pytest.approx(to.metrics.roc_auc(labels, scores), abs=1e-4)
+    fitted, in_memory = to.Calibrator().fit(tally), to.Calibrator().fit(scores, labels)
+    np.testing.assert_allclose(fitted.predict(scores), in_memory.predict(scores), atol=1e-3)
+
+
+def check_weights_draws_groups_and_missing_rows(make):
+    labels, scores = simulate(15_000)
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame({"p hat": scores, "won": np.where(scores > 0.8, 0.5, labels)})
+    rows["w"], rows["n"] = rng.choice([0, 0.5, 10], len(rows)), rng.integers(0, 4, len(rows))
+    rows["shop"] = rng.choice(np.array(["a", "b", None]), len(rows))
+    gaps = {"p hat": [np.nan, 0.5, 0.5], "won": [1, np.nan, np.nan], "w": [1, 1, np.nan], "n": 1}
+    frame = make(pd.concat([rows, pd.DataFrame(gaps | {"shop": list("abb")})], ignore_index=True))
+    found = to.tally(frame, "p hat", "won", sample_weight="w", counts="n", by="shop")
+    checked = read_rows(rows["won"], rows["p hat"], rows["w"], rows["n"])
+    assert_same_cells(found, grid_tally(checked))
+    assert found.n_missing == 3
+    left_out = [(name, group.n_missing) for name, group in found.groups.items()]
+    assert left_out == [("(missing)", 0), ("a", 1), ("b", 2)]
+    for name, part in checked.split(rows["shop"]).items():
+        for total in ("rows", "weight2", "squared_error", "log_loss"):
+            expected = grid_tally(part).sum(total).sum(axis=1)
+            assert found.groups[name].sum(total).sum(axis=1) == pytest.approx(expected, rel=1e-11)
+
+
+def check_fault(make, fault):
+    change, options, message = FAULTS[fault]
+    rows = pd.DataFrame({"score": [0.1, 0.2, 0.3, 0.4], "label": [0, 1, 0, 1]} | change)
+    with pytest.raises(to.InputError) as error:
+        to.tally(make(rows), **options)
+    assert str(error.value) == message
+
+
+def check_apply(make, collect, name):
+    cal = calibrator(name)
+    scores = probes(cal)
+    rows = pd.DataFrame({"my score": [*scores, *INVALID[cal.scale]], "id": "007"})
+    frame = make(rows.reset_index())
+    applied = cal.apply(frame, "my score")
+    assert type(applied) is type(frame)
+    found = collect(applied).sort_values("index")
+    assert list(found) == ["index", "my score", "id", "calibrated"]
+    assert (found["id"] == "007").all()
+    assert_parity(cal, scores, found["calibrated"][: len(scores)])
+    assert found["calibrated"][len(scores) :].isna().all()
+
+
+def check_apply_by_group(make, collect):
+    cal, by = grouped([*AWKWARD_NAMES, "(missing)"]), [*AWKWARD_NAMES, None, "unseen"] * 3
+    rows = pd.DataFrame({"score": np.linspace(0, 1, len(by)), "shop": by})
+    found = collect(cal.apply(make(rows), by="shop", output="it's p")).sort_values("score")
+    assert_parity(cal, rows["score"], found["it's p"], by)
