@@ -84,10 +84,10 @@ class Population:
         values = {name: estimate.value for name, estimate in estimates(whole).items()}
         return values | {"calibration_error": self.error, "ici": self.error}
 
-    def audit(self, rng, n_rows, keep_one_in=1):
-        """The audit of `n_rows` rows, which remain after down-sampling the negatives."""
+    def audit(self, rng, n_rows, keep_one_in=1, thinned=lambda labels, scores: labels == 0):
+        """The audit of the `n_rows` rows that remain after down-sampling, by default negatives."""
         labels, scores, shares = self.cells
-        weights = np.where(labels, 1.0, keep_one_in)
+        weights = np.where(thinned(labels, scores), keep_one_in, 1.0)
         counts = rng.multinomial(n_rows, shares / weights / (shares / weights).sum())
         weights = None if keep_one_in == 1 else weights
         return to.audit(labels, scores, counts=counts, sample_weight=weights)
@@ -154,6 +154,10 @@ def outcome(population, audit):
         found["false Spiegelhalter < 0.05"] = audit.spiegelhalter.p_value < 0.05
         found["ece at a true 0"] = found["ece"]
     return found
+
+
+def low_negatives(labels, scores):
+    return (labels == 0) & (scores < 0.02)
 
 
 def cancelling_models():
@@ -238,19 +242,21 @@ def verdict_table(rng, runs):
     table(["Scores", "Rows", "Error / tolerance", "Right verdict", "Down-sampled"], rows)
 
 
-def cluster_table(rng, runs):
-    population = Population.of(STUDY)
+def design_table(rng, runs):
+    population, rare = Population.of(STUDY), Population.of(BETAS[0.01])
     repeats, linked = partial(population.audit_repeats, rng), partial(population.audit_linked, rng)
     designs = {
-        "200 events, 5 copies each": lambda: repeats(np.full(200, 5)),
-        "200 events, unequal, down-sampled": lambda: repeats(rng.geometric(0.2, 200), 10),
-        "200 of 5 rows, correlation 0.9": lambda: linked(np.full(200, 5), 0.9),
-        "30 unequal, correlation 0.3": lambda: linked(rng.geometric(0.02, 30), 0.3),
-        "8 of 200 rows, correlation 0.2": lambda: linked(np.full(8, 200), 0.2),
+        "200 clusters, each 5 copies of a row": lambda: repeats(np.full(200, 5)),
+        "The same, unequal and down-sampled": lambda: repeats(rng.geometric(0.2, 200), 10),
+        "200 clusters of 5, correlation 0.9": lambda: linked(np.full(200, 5), 0.9),
+        "30 unequal clusters, correlation 0.3": lambda: linked(rng.geometric(0.02, 30), 0.3),
+        "8 clusters of 200, correlation 0.2": lambda: linked(np.full(8, 200), 0.2),
+        "1%, low scores down-sampled": lambda: rare.audit(rng, 3_000, 10, lambda y, p: p < 0.02),
+        "1%, low negatives down-sampled": lambda: rare.audit(rng, 3_000, 10, low_negatives),
     }
     names = ["ece", "brier", "auc", "slope", "observed_expected", "false p_value < 0.05"]
     found = {n: shares(outcome(population, f()) for _ in range(runs)) for n, f in designs.items()}
-    table(["Clusters", *names], [[n, *map(r.get, names)] for n, r in found.items()])
+    table(["Design", *names], [[n, *map(r.get, names)] for n, r in found.items()])
 
 
 def other_claims(rng, runs):
@@ -272,5 +278,5 @@ if __name__ == "__main__":
     runs = parser.parse_args().runs
     coverage_table(np.random.default_rng(0), runs)
     verdict_table(np.random.default_rng(1), 2 * runs)
-    cluster_table(np.random.default_rng(2), 4 * runs)
+    design_table(np.random.default_rng(2), 4 * runs)
     other_claims(np.random.default_rng(3), 4 * runs)

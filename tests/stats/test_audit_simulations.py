@@ -9,11 +9,15 @@ from audit_coverage import (
     STUDY,
     Population,
     cancelling_models,
+    low_negatives,
     outcome,
     paired_runs,
     shares,
     subgroup_run,
 )
+from scipy.special import entr
+
+import trueodds as to
 
 RUNS = 200
 
@@ -55,6 +59,25 @@ def test_clustered_intervals_cover(rng):
         lambda: population.audit_linked(rng, np.full(8, 100), correlation=0.2),
     ]:
         assert not failures(shares(outcome(population, draw()) for _ in range(100)), 100)
+
+
+@pytest.mark.parametrize("thinned", [lambda labels, scores: scores < 0.02, low_negatives])
+def test_weights_may_follow_the_score(rng, thinned):
+    population = Population.of(BETAS[0.01], tied=True)
+    audits = (population.audit(rng, 3_000, 10, thinned) for _ in range(RUNS))
+    assert not failures(shares(outcome(population, audit) for audit in audits))
+
+
+def test_multiclass_scores_cover(rng):
+    stated = rng.dirichlet(np.full(3, 0.2), 1_000)
+    truth = {"brier": 1 - (stated**2).sum(axis=1).mean(), "log_loss": entr(stated).sum() / 1_000}
+
+    def run():
+        p = stated[rng.integers(len(stated), size=200)]
+        audit = to.audit(rng.multinomial(1, p).argmax(axis=1), p)
+        return {n: getattr(audit, n).low <= v <= getattr(audit, n).high for n, v in truth.items()}
+
+    assert not failures(shares(run() for _ in range(100)), 100)
 
 
 def test_paired_differences_cover(rng):

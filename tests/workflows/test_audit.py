@@ -164,6 +164,17 @@ def test_models_side_by_side_share_an_auc_but_not_a_verdict():
     assert difference.brier.value == pytest.approx(gap)
 
 
+def test_many_rows_are_paired_in_blocks_to_the_same_effect():
+    copies = 60
+    models = {"plain": P, "noisy": P * np.random.default_rng(0).uniform(0.5, 1, len(P))}
+    (whole,) = to.audit(Y, models, counts=np.full(len(Y), copies)).differences
+    tiled = {name: np.tile(scores, copies) for name, scores in models.items()}
+    (blocked,) = to.audit(np.tile(Y, copies), tiled).differences
+    for name in ["brier", "log_loss", "auc"]:
+        one, other = getattr(whole, name), getattr(blocked, name)
+        assert other.high - other.low == pytest.approx(one.high - one.low, rel=1e-3)
+
+
 @pytest.mark.parametrize("by", [None, GROUP])
 def test_a_calibrator_is_audited_beside_its_input(by):
     y, p = simulate(len(Y), slope=0.6, seed=1)

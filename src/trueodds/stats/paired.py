@@ -1,23 +1,28 @@
 """Figures that need the rows themselves: those of several score columns, or of several classes."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from trueodds.base.blocks import over_blocks
 from trueodds.base.result import Estimate
 from trueodds.base.types import Floats, Integers
 from trueodds.inputs.labels import DRAW
 from trueodds.inputs.matrix import ClassRows
 from trueodds.inputs.rows import Rows
+from trueodds.inputs.weights import Weighted
 from trueodds.stats import scoring
 from trueodds.stats.classes import row_losses, top_label
 from trueodds.stats.sample import UNDEFINED, Clusters, Sample
 from trueodds.tallies.exact import weight_terms
 from trueodds.tallies.tally import Tally
 
+_LOSSES = {"brier": "squared_error", "log_loss": "log_loss"}
+_BLOCK_ROWS = 2**17
 
-def cell_of_rows(tally: Tally, rows: Rows) -> Integers:
+
+def cell_of_rows(tally: Tally, rows: Weighted) -> Integers:
     """The cell of each row in the tally that was made of them."""
     return tally.low.searchsorted(rows.scores, "right") - 1
 
@@ -30,56 +35,66 @@ def clusters_of(
     return Clusters(tally, cluster, rows.outcomes.astype(np.intp) * len(tally) + cell, rows.mass)
 
 
-class RowSample(Sample):
-    """A sample with a cell for each row, in the rows' order, so that columns line up."""
+def _by_row(rows: Rows | ClassRows, cluster: Integers | None) -> tuple[Sample, dict[str, Floats]]:
+    """A sample with a cell for each row, in order, and each row's losses under either outcome."""
+    binary = rows if isinstance(rows, Rows) else top_label(rows)
+    member = np.arange(max(int(binary.outcomes.max()) + 1, DRAW))[:, None] == binary.outcomes
+    sums = {name: member * (1.0 if t is None else t) for name, t in weight_terms(binary).items()}
+    tally, own = Tally(binary.scores, binary.scores, sums, binary.scale), np.arange(len(rows))
+    sample = Sample(tally, None if cluster is None else clusters_of(tally, binary, cluster, own))
+    losses = {name: scoring.losses(sample, loss) for name, loss in _LOSSES.items()}
+    if isinstance(rows, ClassRows):  # what did not happen is judged by the top label alone
+        losses["brier"] *= 2  # a miss counts in two columns
+        actual = row_losses(rows)
+        losses = {name: np.where(member, actual[_LOSSES[name]], losses[name]) for name in losses}
+    return sample, losses
 
-    def __init__(self, rows: Rows, cluster: Integers | None):
-        member = np.arange(max(int(rows.outcomes.max()) + 1, DRAW))[:, None] == rows.outcomes
-        sums = {name: member * (1.0 if t is None else t) for name, t in weight_terms(rows).items()}
-        tally = Tally(rows.scores, rows.scores, sums, rows.scale)
-        own = np.arange(len(rows))
-        super().__init__(tally, None if cluster is None else clusters_of(tally, rows, cluster, own))
 
-    @cached_property
-    def units(self) -> Floats:
-        return self.overall_units  # neighbouring cells have nothing in common here
+def class_scores(rows: ClassRows, cluster: Integers | None) -> dict[str, Any]:
+    """The "brier" score and the "log_loss" over all classes."""
+    sample, losses = _by_row(rows, cluster)
+    return {
+        name: scoring.INFINITE if np.isinf(values).any() else sample.mean(values)
+        for name, values in losses.items()
+    }
 
 
-@dataclass(frozen=True, eq=False)
-class RowLosses:
-    """One model's loss on each row, had it turned out either way."""
+def differences(
+    gaps: dict[str, float],
+    models: Sequence[Rows | ClassRows],
+    ranked: Sequence[tuple[Sample, float]],
+    cluster: Integers | None,
+) -> dict[str, Estimate]:
+    """Paired intervals for the `gaps` of the first of two models over the second.
 
-    sample: RowSample
-    of: dict[str, Floats]  # by the name of the loss
+    `ranked` has each model's sample and AUC. A gap that is not finite is undefined.
+    """
+    names = [name for name, gap in gaps.items() if np.isfinite(gap)]
+    ranks = [(s.tally, scoring.auc_influence(s, area)) for s, area in ranked if "auc" in names]
 
-    def mean(self, name: str) -> Estimate:
-        return (
-            scoring.INFINITE if np.isinf(self.of[name]).any() else self.sample.mean(self.of[name])
-        )
-
-    def minus(self, baseline: "RowLosses", name: str) -> Estimate:
-        """The paired difference in a mean loss; undefined if either is infinite."""
-        if np.isinf(self.of[name]).any() or np.isinf(baseline.of[name]).any():
-            return UNDEFINED
+    def weighted_margins(part: slice) -> Floats:
+        blocks = [rows[part] for rows in models]
+        (sample, mine), (other, theirs) = (_by_row(block, cluster) for block in blocks)
         # Multiclass models have outcomes of their own: whether each one's top label is right.
-        happened = (baseline.of[name] * (baseline.sample.shares > 0)).sum(axis=0)
-        theirs = np.where(self.sample.shares > 0, happened, baseline.of[name])
-        return self.sample.mean(self.of[name] - theirs, least=-np.inf)
+        happened = {
+            name: np.where(other.shares > 0, v, 0).sum(axis=0) for name, v in theirs.items()
+        }
+        influences = {
+            name: mine[name]
+            - np.where(sample.shares > 0, happened[name], theirs[name])
+            - gaps[name]
+            for name in _LOSSES.keys() & names
+        }
+        if ranks:
+            one, two = (of[:, cell_of_rows(tally, b)] for (tally, of), b in zip(ranks, blocks))
+            influences["auc"] = one - two
+        return np.array([sample.margins(influences[name]) for name in names]) * blocks[0].total
 
-
-def losses_by_row(rows: Rows | ClassRows, cluster: Integers | None) -> RowLosses:
-    """Binary losses, or multiclass ones, where what did not happen is judged by the top label."""
-    sample = RowSample(rows if isinstance(rows, Rows) else top_label(rows), cluster)
-    losses = {name: scoring.losses(sample, name) for name in ("squared_error", "log_loss")}
-    if isinstance(rows, ClassRows):
-        losses["squared_error"] *= 2  # a miss counts in two columns
-        own = row_losses(rows)
-        return RowLosses(sample, {n: np.where(sample.shares > 0, own[n], losses[n]) for n in own})
-    if sample.tally.certain_and_wrong:
-        losses["log_loss"] += np.inf
-    return RowLosses(sample, losses)
-
-
-def auc_influence_by_row(rows: Rows, sample: Sample, area: float) -> Floats:
-    """The AUC's influence values, from the cells of the rows' own sample back to the rows."""
-    return scoring.auc_influence(sample, area)[:, cell_of_rows(sample.tally, rows)]
+    # Independent blocks add their variances, which keeps memory small.
+    size = _BLOCK_ROWS if cluster is None else len(cluster)
+    margins = np.linalg.norm(over_blocks(weighted_margins, len(models[0]), size), axis=0)
+    method = ranked[0][0].named("paired score interval")
+    return dict.fromkeys(gaps, UNDEFINED) | {
+        name: Estimate(gaps[name], gaps[name] - below, gaps[name] + above, method=method)
+        for name, (below, above) in zip(names, (margins / models[0].total).tolist())
+    }

@@ -19,7 +19,8 @@ from trueodds.tallies.tally import Tally
 
 TAIL = (1 - LEVEL) / 2
 UNDEFINED = Estimate(np.nan, np.nan, np.nan)
-_WEIGHT_STRATA = 10
+_WEIGHT_STRATA = 20
+_GUESSED_ROWS = 2
 
 
 class Clusters:
@@ -84,20 +85,26 @@ class Sample:
         negative, positive = self.tally.unit_weights
         return self.total * min(self.predicted / positive, (1 - self.predicted) / negative)
 
-    @property
-    def overall_units(self) -> Floats:
-        return np.array(self.tally.unit_weights)[:, None] / self.total
-
     @cached_property
     def units(self) -> Floats:
-        """What one more negative and one more positive row would weigh, around each cell."""
-        overall = self.overall_units
+        """What a negative and a positive row weigh, or would have weighed, in each cell.
+
+        Weights may follow the label, the score, both or neither. So a cell's own weights set its
+        level, and its neighbourhood sets the ratio between the outcomes.
+        """
+        rows = self.tally.sum("rows")
         if "weight2" not in self.tally.sums:
-            return overall
+            return np.full((2, 1), 1 / self.total)
         starts = balanced_starts(self.rank, _WEIGHT_STRATA)
-        squares = np.add.reduceat(self.squares[:DRAW], starts, axis=1) + overall**2
-        shares = np.add.reduceat(self.shares[:DRAW], starts, axis=1) + overall
-        return np.repeat(squares / shares, np.diff(starts, append=len(self.share)), axis=1)
+        typical = _mean_weights(*(np.add.reduceat(s, starts, axis=1) for s in (self.shares, rows)))
+        typical = typical.repeat(np.diff(starts, append=len(self.share)), axis=1)
+        return typical[:DRAW] * (self.squares / typical).sum(axis=0) / self.share
+
+    @cached_property
+    def overall_units(self) -> Floats:
+        """What one effective row of each outcome weighs: as seen, or as expected if more."""
+        seen = np.array(self.tally.unit_weights)[:, None] / self.total
+        return np.maximum(seen, (self.expected_rows * self.units).sum(axis=1, keepdims=True))
 
     def variance_if(self, true: Floats) -> Floats:
         """The variance of each cell's summed residual, if these were its true probabilities."""
@@ -213,6 +220,18 @@ class Sample:
 
     def named(self, method: str) -> str:
         return method if self.clusters is None else f"{method}, clustered"
+
+
+def _mean_weights(weights: Floats, rows: Floats) -> Floats:
+    """The mean weight of each outcome in each stratum, also where it has few rows or none."""
+    # Outcomes are compared within strata only, as Mantel and Haenszel would.
+    compared = (weights[:DRAW] * rows[DRAW - 1 :: -1] / rows.sum(axis=0)).sum(axis=1)
+    if not compared.all():
+        compared = weights[:DRAW].sum(axis=1) / np.maximum(rows[:DRAW].sum(axis=1), 1)
+    relative = compared / compared.max() if compared.all() else np.ones(2)
+    relative = np.append(relative, relative.mean())[: len(rows), None]
+    guess = relative * (weights / relative).sum(axis=0) / rows.sum(axis=0)
+    return (weights + _GUESSED_ROWS * guess) / (rows + _GUESSED_ROWS)
 
 
 def bounded(

@@ -28,7 +28,7 @@ def losses(sample: Sample, name: str) -> Floats:
 
 def _unseen_loss(sample: Sample) -> float:
     """The most that an outcome that never happened may cost: that of one too rare to be seen."""
-    return 1 - np.log(sample.units.min())
+    return 1 - np.log(sample.overall_units.min())
 
 
 def mean_loss(sample: Sample, name: str) -> Estimate:

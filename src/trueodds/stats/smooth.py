@@ -78,7 +78,7 @@ def spline_curve(sample: Sample) -> tuple[Curve, Estimate]:
 
 def _placed(sample: Sample) -> Floats:
     """Log-odds, held where this many rows can tell them apart; 0 and 1 lie just beyond the rest."""
-    log_odds, reach = sample.tally.log_odds, 2 - np.log(sample.units.min())
+    log_odds, reach = sample.tally.log_odds, 2 - np.log(sample.overall_units.min())
     inner = log_odds[~sample.tally.certain]
     if len(inner):
         log_odds = log_odds.clip(inner[0] - 1, inner[-1] + 1)

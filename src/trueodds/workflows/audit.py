@@ -9,7 +9,6 @@ import numpy as np
 
 from trueodds.base.errors import InputError, LeakWarning, warn
 from trueodds.base.limits import MAX_MODELS, check_limit, check_number
-from trueodds.base.result import Estimate
 from trueodds.base.types import Column, Integers
 from trueodds.inputs.keys import factorize, key_text, rows_by_key
 from trueodds.inputs.matrix import ClassRows
@@ -19,10 +18,9 @@ from trueodds.maps.shapes import Grouped
 from trueodds.stats import paired
 from trueodds.stats.bins import check_bins
 from trueodds.stats.classes import top_label
-from trueodds.stats.sample import UNDEFINED
 from trueodds.tallies.tally import Tally
 from trueodds.workflows.audit_calibrated import Source, calibrated, is_reused, read_as_fitted
-from trueodds.workflows.audit_classes import class_scores, with_classes
+from trueodds.workflows.audit_classes import with_classes
 from trueodds.workflows.audit_figures import (
     Evidence,
     Options,
@@ -125,7 +123,7 @@ def audit(
         labels = None if y_proba is None else y_true
         return _side_by_side([model(key_text(n), labels, c) for n, c in columns.items()])
     if calibrator is None:
-        return model("", y_true, y_proba).audit()
+        return model("", y_true, y_proba).audit
     raw = _Model("raw", read_as_fitted(calibrator, y_true, y_proba, **given), options, by, cluster)
     return _through(calibrator, raw)
 
@@ -161,10 +159,6 @@ class _Model:
         return evidence_of(self.binary, self.options, self.codes)
 
     @cached_property
-    def losses(self) -> paired.RowLosses:
-        assert not isinstance(self.source, Tally)
-        return paired.losses_by_row(self.source, self.codes)
-
     def audit(self) -> Audit:
         source, groups = self.source, self._groups()
         result = whole_audit(self.evidence, self.options, isinstance(source, ClassRows))
@@ -190,27 +184,22 @@ class _Model:
         evidence = evidence_of(self.binary[part], self.options, codes)
         group = subgroup(name, evidence, self.options, n_groups)
         if isinstance(self.source, ClassRows):
-            return replace(group, **class_scores(self.source[part], codes))  # type: ignore[arg-type]
+            return replace(group, **paired.class_scores(self.source[part], codes))
         return group
 
     def minus(self, baseline: "_Model") -> Difference:
         """The paired differences in score."""
-        brier, log_loss = (
-            self.losses.minus(baseline.losses, name) for name in ("squared_error", "log_loss")
-        )
-        return Difference(self.name, baseline.name, brier, log_loss, self._auc_minus(baseline))
-
-    def _auc_minus(self, baseline: "_Model") -> Estimate:
-        gain = self.evidence.area - baseline.evidence.area
-        if not (
-            isinstance(self.source, Rows) and isinstance(baseline.source, Rows) and gain == gain
-        ):
-            return UNDEFINED
-        mine, theirs = (
-            paired.auc_influence_by_row(rows, model.evidence.sample, model.evidence.area)
-            for rows, model in [(self.source, self), (baseline.source, baseline)]
-        )
-        return self.losses.sample.estimate(gain, mine - theirs, -1, 1)
+        both = [self, baseline]
+        rows = [model.source for model in both if not isinstance(model.source, Tally)]
+        gaps = {
+            name: getattr(self.audit, name).value - getattr(baseline.audit, name).value
+            for name in ("brier", "log_loss", "auc")
+        }
+        if isinstance(self.source, ClassRows):  # each model ranks mistakes of its own
+            gaps["auc"] = np.nan
+        ranked = [(model.evidence.sample, model.evidence.area) for model in both]
+        found = paired.differences(gaps, rows, ranked, self.codes)
+        return Difference(self.name, baseline.name, **found)
 
 
 def _side_by_side(models: list[_Model]) -> Audits:
@@ -219,7 +208,7 @@ def _side_by_side(models: list[_Model]) -> Audits:
     if len({type(model.source) for model in models}) > 1:
         raise InputError("Models side by side must be all binary, all multiclass or all tallies.")
     first, *others = models
-    audits = {model.name: model.audit() for model in models}
+    audits = {model.name: model.audit for model in models}
     if isinstance(first.source, Tally):
         return Audits(audits, ())
     return Audits(audits, tuple(model.minus(first) for model in others))
@@ -228,10 +217,10 @@ def _side_by_side(models: list[_Model]) -> Audits:
 def _through(calibrator: "Calibrator", raw: _Model) -> Audit:
     source = raw.source
     fixed = replace(raw, name="calibrated", source=calibrated(calibrator, source, raw.by))
-    result = fixed.audit()
+    result = fixed.audit
     if source.scale != "margin":
         change = None if isinstance(source, Tally) else fixed.minus(raw)
-        result = replace(result, before=raw.audit(), change=change)
+        result = replace(result, before=raw.audit, change=change)
     if isinstance(source, Tally) and not source.is_exact:
         result = result.noting(_MAPPED_GRID)
     if isinstance(calibrator.fitted.map, Grouped) and not result.groups:

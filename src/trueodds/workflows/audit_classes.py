@@ -12,7 +12,7 @@ from trueodds.base.types import Integers
 from trueodds.inputs.matrix import ClassRows
 from trueodds.inputs.rows import Rows
 from trueodds.inputs.scores import is_probability
-from trueodds.stats.paired import losses_by_row
+from trueodds.stats.paired import class_scores
 from trueodds.stats.ranking import auc
 from trueodds.workflows.audit_figures import (
     Evidence,
@@ -29,17 +29,11 @@ _BLOCK_VALUES = 2**21
 _EXACT_CLASSES = 50  # beyond this many, each class is read from the grid, which is faster
 
 
-def class_scores(rows: ClassRows, cluster: Integers | None) -> dict[str, Estimate]:
-    """The Brier score and the log loss over all classes."""
-    losses = losses_by_row(rows, cluster)
-    return {"brier": losses.mean("squared_error"), "log_loss": losses.mean("log_loss")}
-
-
 def with_classes(
     audit: Audit, rows: ClassRows, top: Rows, options: Options, cluster: Integers | None
 ) -> Audit:
     """A top-label audit, completed."""
-    audit = replace(audit, **class_scores(rows, cluster))  # type: ignore[arg-type]
+    audit = replace(audit, **class_scores(rows, cluster))
     n_classes = rows.scores.shape[1]
     if n_classes > MAX_GROUPS:
         return audit.noting(f"Per-class results are left out beyond {MAX_GROUPS:,} classes.")
