@@ -37,6 +37,12 @@ def test_a_calibrator_finds_its_columns_in_any_order(run, run_json, animals):
     assert found["brier"]["value"] == pytest.approx(to.audit(animals[0], expected).brier.value)
 
 
+def test_a_thousand_columns_fit_in_the_memory_budget(run_json, write):
+    logits = np.random.default_rng(0).normal(size=(1_000, 20)).round(2)
+    write(**{f"z{k}": column for k, column in enumerate(logits)}, label=range(20))
+    assert run_json("audit rows.csv --score 'z*' --scale logit")["kind"] == "top-label"
+
+
 def test_numpy_files(run, run_json, animals):
     labels, scores = animals
     np.savez("both.npz", probs=scores, y=labels)

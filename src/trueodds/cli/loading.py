@@ -29,7 +29,7 @@ _GATE_NAMES = {
     "scores": "score",
     "labels": "label",
     "--weight": "sample_weight",
-    "counts": "counts",
+    "--counts": "counts",
 }
 
 
@@ -180,8 +180,8 @@ class Loaded:
 
     def reword(self, message: str) -> str:
         """A message about arrays, in terms of the file's columns and lines."""
-        if " must hold two classes" in message:
-            message += self._stray_label()
+        if "one score column per class" in message:
+            message = message.removesuffix(".") + f", as in --score a,b,c.{self._stray_label()}"
         return with_places(in_columns(message, self.table), self.table.place)
 
     def _stray_label(self) -> str:

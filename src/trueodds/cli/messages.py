@@ -57,7 +57,8 @@ def in_flags(message: str, command: click.Command) -> str:
     def as_flag(found: re.Match[str]) -> str:
         name, value = found["name"] or found["passed"], found["value"]
         flag = "--" + _OPTION_OF.get(name or "", name or "").replace("_", "-")
-        if flag not in flags or not (value or found["passed"] or "_" in name):
+        opens_rule = found.start() == 0 and message.startswith(" must be", found.end())
+        if flag not in flags or not (value or found["passed"] or "_" in name or opens_rule):
             return found[0]
         shown = re.sub(r"^'([\w.-]+)'$", r"\1", value or "")
         return f"{flag} {shown}".strip()

@@ -46,10 +46,11 @@ def number(text: str, decimal: str | None, in_percent: bool = False) -> str:
     ungrouped = f"regexp_replace({bare}, '[{separators}]', '', 'g')"
     tidy = f"if(regexp_full_match({bare}, '{grouped}'), {ungrouped}, {bare}) || {exponent}"
     # The second, slower reading runs only on the cells that fail the first.
-    return f"coalesce({_plain_number(text, decimal)}, {_plain_number(tidy, decimal)})"
+    return f"coalesce({plain_number(text, decimal)}, {plain_number(tidy, decimal)})"
 
 
-def _plain_number(text: str, decimal: str | None) -> str:
+def plain_number(text: str, decimal: str | None) -> str:
+    """A DOUBLE as a program writes it, or NULL."""
     if decimal == ",":  # a point then makes the cast fail
         text = f"replace(replace({text}, '.', '?'), ',', '.')"
     return f"try_cast({text} AS DOUBLE)"
@@ -57,7 +58,7 @@ def _plain_number(text: str, decimal: str | None) -> str:
 
 def label_number(text: str) -> str:
     """A label that is a number, with either decimal mark, or NULL."""
-    either = f"coalesce({_plain_number(text, '.')}, {_plain_number(text, ',')})"
+    either = f"coalesce({plain_number(text, '.')}, {plain_number(text, ',')})"
     return f"if({text} >= 'A', NULL, {either})"  # a cast is slow to fail
 
 

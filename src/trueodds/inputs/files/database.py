@@ -13,6 +13,7 @@ import duckdb
 from trueodds.base.blocks import thread_count
 
 _MEGABYTES_PER_THREAD = 128
+_MEGABYTES_PER_COLUMN = 2
 
 
 class Database:
@@ -26,11 +27,16 @@ class Database:
                 "autoinstall_known_extensions": False,
                 "autoload_known_extensions": False,
                 "threads": thread_count(),
-                "memory_limit": f"{_MEGABYTES_PER_THREAD * max(thread_count(), 2)}MiB",
                 "temp_directory": str(self.folder / "spill"),
             }
         )
         self.run("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        self.make_room(0)
+
+    def make_room(self, n_columns: int) -> None:
+        """Set the memory budget. Each thread needs buffers for every column that it handles."""
+        each = max(_MEGABYTES_PER_THREAD, _MEGABYTES_PER_COLUMN * n_columns)
+        self.run(f"SET memory_limit = '{each * max(thread_count(), 2)}MiB'")
 
     def run(self, statement: str) -> list[tuple[Any, ...]]:
         """The rows that a statement returns."""

@@ -10,6 +10,7 @@ from trueodds.inputs.files.database import identifier
 from trueodds.inputs.files.formats import Source, Text
 from trueodds.inputs.files.locate import find_columns
 
+_TYPED_BY_HAND = 32  # columns of classes
 _SUMMARY_WORDS = r"\s*((grand |sub-?)?totals?|sum|average|mean):?\s*"
 
 
@@ -36,6 +37,7 @@ class Found:
     index: int
     cell: str  # SQL
     stored: str  # its SQL type
+    is_plain: bool  # one of so many columns that no person typed them, and long SQL would be slow
 
     @property
     def name(self) -> str:
@@ -59,6 +61,8 @@ class Found:
     def value(self, decimal: str | None) -> str:
         """SQL for the typed cell. Dates to be parsed stay text, until their spelling is known."""
         kind, text = self.field.kind, f"{self.cell}::VARCHAR"
+        if self.parses == "number" and self.is_plain:
+            return cells.plain_number(text, decimal)
         if self.parses == "number":
             return cells.number(text, decimal, kind == "percent")
         if self.parses == "label":
@@ -86,7 +90,8 @@ def find_fields(source: Source, fields: Mapping[str, Field]) -> dict[str, Found]
         for part, index in enumerate(columns):
             name = role if len(columns) == 1 else f"{role}.{part}"
             spelled = replace(field, column=source.header[index].strip())
-            found[name] = Found(name, spelled, index, source.cells[index], source.types[index])
+            cell, stored = source.cells[index], source.types[index]
+            found[name] = Found(name, spelled, index, cell, stored, len(columns) > _TYPED_BY_HAND)
     return found
 
 
@@ -104,7 +109,8 @@ def typed_rows(source: Source, found: Mapping[str, Found], decimal: str | None) 
         if column.parses in ("number", "label"):
             inner.append(f"{column.cell}::VARCHAR AS {text}")
         if column.parses == "number":
-            failed = f"if({name} IS NULL, NOT {cells.is_empty(cells.key(text), True)}, false)"
+            empty = cells.is_empty(f"nullif({cells.trimmed(text)}, '')", numeric=True)
+            failed = f"if({name} IS NULL, NOT {empty}, false)"
             failures.append(f"WHEN {failed} THEN {column.index}")
         if column.parses == "label":
             inner.append(f"if({name} IS NULL, {cells.key(text)}, NULL) AS {column.words}")

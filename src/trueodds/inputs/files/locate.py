@@ -64,10 +64,11 @@ def copy_stream(path: Path, copy: Path) -> Path:
 
 
 def container(path: Path) -> str:
-    """What a file's first bytes say it is: parquet, gzip, workbook or none."""
+    """What a file's first bytes say it is: parquet, gzip, workbook or uncompressed."""
     with path.open("rb") as file:
         start = file.read(4)
-    return next((kind for mark, kind in _SIGNATURES.items() if start.startswith(mark)), "none")
+    kinds = (kind for mark, kind in _SIGNATURES.items() if start.startswith(mark))
+    return next(kinds, "uncompressed")
 
 
 def open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:

@@ -77,6 +77,7 @@ class Table:
     ) -> None:
         self.source, self.database = source, source.database
         self._found = find_fields(source, fields)
+        self.database.make_room(len(self._found))
         self.fields = {role: column.field for role, column in self._found.items()}
         self._values = {role: column.name for role, column in self._found.items()}
         numbers = [column.index for column in self._parsed_as("number")][:_SAMPLED_COLUMNS]

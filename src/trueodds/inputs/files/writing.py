@@ -20,6 +20,8 @@ from trueodds.inputs.files.table import Table
 
 _FORMATS = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "json", ".ndjson": "json"}
 _FORMATS |= {".csv": "text", ".tsv": "text", ".txt": "text"}
+# A Parquet row group is held in memory, so a wide one is short.
+_GROUP_ROWS, _GROUP_CELLS = 122_880, 2**22
 _NOT_WRITTEN = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".npy", ".npz", ".zip", ".zst", ".bz2"}
 
 
@@ -63,8 +65,12 @@ class Copy:
         columns, options = (
             self._as_text(added) if self.format == "text" else self._as_records(added)
         )
-        if self.format != "parquet":
-            options += f", compression {'gzip' if self.is_gzip else 'none'}"
+        n_columns = len(self.source.header) + len(added)
+        database.make_room(n_columns)
+        if self.format == "parquet":
+            options += f", row_group_size {min(_GROUP_CELLS // n_columns + 1, _GROUP_ROWS)}"
+        else:
+            options += f", compression {'gzip' if self.is_gzip else 'uncompressed'}"
         statement = f"COPY (SELECT {', '.join(columns)} FROM {rows}) TO {literal(path)}"
         try:
             database.run(f"{statement} ({options}, use_tmp_file false)")
