@@ -192,7 +192,7 @@ def main(runs):
         return "" if share is None else f"{share:.1%}"
 
     def weeks(found):
-        if found is None:
+        if found is None or not len(found):  # no run stayed quiet until the drift
             return ""
         ends = np.quantile(found, [0.5, 0.9], method="higher")
         return "{} ({})".format(*(f"{n:.0f}" if n < np.inf else f">{LONGEST_WAIT}" for n in ends))
@@ -216,4 +216,4 @@ def main(runs):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 100)

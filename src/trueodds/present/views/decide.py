@@ -26,8 +26,8 @@ def describe(decision: "Decision") -> Document:
     caption = "True positives, less false ones weighed by the threshold's odds. Higher is better."
     picture = Picture(lambda ax: draw(decision, ax), caption)
     sections = [
-        Section("Rule", [_rule(decision), _terms(decision)]),
-        Section(f"Cost per {_PER:,} rows", [Table(header, rows), _basis(decision), picture]),
+        Section("Rule", [_rule(decision), _terms(decision), picture]),
+        Section(f"Cost per {_PER:,} rows", [Table(header, rows), _basis(decision)]),
     ]
     title, helps = "The price of the probabilities", decision.saving.low > 0
     return Document(title, _headline(decision), sections, "good" if helps else "neutral")
@@ -51,7 +51,8 @@ def _headline(decision: "Decision") -> str:
         )
     if not decision.changed:
         return "Calibration changes no decision at these costs, so it saves nothing."
-    saving = f"{formats.estimate(decision.saving, _money)} per {_PER:,} rows"
+    form = formats.like(decision.saving.high * _PER - decision.saving.low * _PER, 0)
+    saving = f"{formats.estimate(decision.saving, lambda x: form(x * _PER))} per {_PER:,} rows"
     if decision.saving.low > 0:
         return f"Calibration saves {saving}."
     return f"Calibration shows no clear saving: {saving}."
@@ -84,6 +85,7 @@ def _terms(decision: "Decision") -> str:
 def _basis(decision: "Decision") -> str:
     missing = decision.n_missing
     return (
+        "Promised is the cost that the probabilities predict, and incurred the cost that came. "
         f"Calibration changes the decision on {formats.percent(decision.changed)} of "
         f"{formats.count(decision.n_rows, 'row')} (positive class "
         f"{formats.name(decision.pos_label)}). Each was calibrated by a fit that did not see it."

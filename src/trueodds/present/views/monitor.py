@@ -1,13 +1,14 @@
 """A monitor in words and pictures."""
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from trueodds.base.errors import check_choice
 from trueodds.present import formats, style
-from trueodds.present.document import Document, Picture, Section, Table
+from trueodds.present.document import Document, Picture, Section, Table, Tone
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,7 +31,7 @@ def describe(monitor: "Monitor") -> Document:
     sections = [Section("", [_drift(monitor.drift), _terms(monitor), *_notes(monitor)])]
     if periods := monitor.periods:
         pictures = [
-            Picture(lambda ax, kind=kind: draw(monitor, ax, kind), caption, _WIDE)  # type: ignore[misc]
+            Picture(partial(draw, monitor, kind=kind), caption, _WIDE)
             for kind, caption in _CAPTIONS.items()
         ]
         sections.append(Section("Latest periods", [_table(periods[-_LATEST:]), *pictures]))
@@ -42,39 +43,36 @@ def describe(monitor: "Monitor") -> Document:
         sections.append(Section("Not counted", [Table(["Period", "Why", "Rows", "Pending"], rows)]))
     if len(periods) > _LATEST:
         sections.append(Section("All periods, latest first", [_table(periods[::-1])], True))
-    tone = "bad" if monitor.alarm else "good" if periods else "neutral"
-    return Document("Calibration monitor", _headline(monitor), sections, tone)  # type: ignore[arg-type]
+    tone: Tone = "bad" if monitor.alarm else "good" if periods else "neutral"
+    return Document("Calibration monitor", _headline(monitor), sections, tone)
 
 
 def _headline(monitor: "Monitor") -> str:
     if drift := monitor.drift:
         alarm_at, onset = formats.name(monitor.alarm_at), formats.name(drift.onset)
         passed = " It seems to have passed." if monitor.evidence < 1 / monitor.alpha else ""
-        return f"Alarm in period {alarm_at}: a drift of {drift.kind}, from about {onset}.{passed}"
+        return f"Alarm in period {alarm_at}: {_fault(drift)} from about {onset}.{passed}"
     if not monitor.periods:
         return "No period is counted yet, so nothing is known."
     counted = formats.count(len(monitor.periods), "period")
     return f"No alarm in {counted}, up to {formats.name(monitor.periods[-1].name)}."
 
 
+def _fault(drift: "Drift") -> str:
+    level = "too low" if drift.shift > 0 else "too high"
+    slope = "overconfident" if drift.slope < 1 else "underconfident"
+    faults = {"level": level, "slope": slope, "level and slope": f"{level} and {slope}"}
+    return f"the probabilities ran {faults.get(drift.kind, 'off in an uneven way')}"
+
+
 def _drift(drift: "Drift | None") -> str:
     if drift is None:
         return ""
-    level = "too low" if drift.shift > 0 else "too high"
-    level += f" by {formats.number(abs(drift.shift), 2)} in log-odds"
-    slope = "overconfident" if drift.slope < 1 else "underconfident"
-    slope += f", with a slope of {formats.number(drift.slope, 2)}"
-    faults = {
-        "level": level,
-        "slope": slope,
-        "level and slope": f"{level} and {slope}",
-        "shape": "off in a way that a shift and a slope do not describe",
-    }
     predicted, observed = map(formats.percent, (drift.predicted, drift.observed))
     return (
-        f"In the {formats.count(drift.n_rows, 'row')} from then to {formats.name(drift.until)} "
-        f"the probabilities were {faults[drift.kind]}. They expected {predicted} positives, and "
-        f"{observed} came."
+        f"The {formats.count(drift.n_rows, 'row')} from then to {formats.name(drift.until)} "
+        f"expected {predicted} positives, and {observed} came. It is a drift of {drift.kind}: in "
+        f"log-odds the shift is {drift.shift:+.2f} and the slope {drift.slope:.2f}."
     )
 
 
@@ -82,11 +80,12 @@ def _terms(monitor: "Monitor") -> str:
     if not monitor.periods:
         return ""
     return (
-        f"The evidence of an error over {formats.number(monitor.tolerance, 3)} is now "
-        f"{_evidence(monitor.periods[-1])}, from {formats.count(monitor.n_rows, 'row')} with "
-        f"positive class {formats.name(monitor.pos_label or 1)}. An alarm takes "
-        f"{formats.count(1 / monitor.alpha)}, which a smaller error reaches with a chance of at "
-        f"most {100 * monitor.alpha:g}%, however long you watch."
+        f"The evidence that the error exceeds {formats.number(monitor.tolerance, 3)} stands at "
+        f"{_evidence(monitor.periods[-1])}, and the alarm rings at "
+        f"{formats.count(1 / monitor.alpha)}. A model within that tolerance rings it with a chance "
+        f"of at most {100 * monitor.alpha:g}%, however long you watch. Counted: "
+        f"{formats.count(monitor.n_rows, 'row')}, positive class "
+        f"{formats.name(monitor.pos_label or 1)}."
     )
 
 
@@ -148,7 +147,7 @@ def _table(periods: "tuple[Period, ...]") -> Table:
 
 
 _CAPTIONS = {
-    "evidence": "The alarm rises when the evidence first crosses the dashed line.",
+    "evidence": "The alarm rings at the dashed line. Far stronger evidence runs off the top.",
     "level": "Observed less predicted rate, with 95% intervals. One in twenty misses 0 by chance.",
     "slope": "Under 1 the probabilities are too extreme, and over 1 too timid.",
 }
