@@ -22,7 +22,8 @@ def trimmed(text: str) -> str:
 def is_empty(key: str, numeric: bool = False) -> str:
     """Blank, or a usual word for no value. "None" and "-" might name a class, but no number."""
     words = _NO_VALUE + (", 'none', '-', '.'" if numeric else "")
-    return f"coalesce(lower({key}) IN ({words}), true)"
+    # IN could become a join for each column, which exhausts the memory on a wide file.
+    return f"coalesce(list_contains([{words}], lower({key})), true)"
 
 
 def find_decimal_mark(sample: Iterable[str]) -> str | None:
