@@ -31,6 +31,12 @@ FAULTS = {
         "Column 'score' must lie in [0, 1], but 2 values break that rule (from 5 to 85). "
         "For percentages pass scale='percent'; for other scores, scale='margin'.",
     ),
+    "out of range and unlabelled": (
+        {"score": [0.5, 0.5, -2.0, -1.0], "label": [0, 1, None, None]},
+        {},
+        "Column 'score' must lie in [0, 1], but 2 values break that rule (from -2 to -1). "
+        "For log-odds pass scale='logit'; for other scores, scale='margin'.",
+    ),
     "infinite margin": (
         {"score": [np.inf, 0.5, 1.0, 2.0]},
         {"scale": "margin"},
@@ -155,6 +161,16 @@ def check_apply(make, collect, name):
     assert (found["id"] == "007").all()
     assert_parity(cal, scores, found["calibrated"][: len(scores)])
     assert found["calibrated"][len(scores) :].isna().all()
+
+
+def check_awkward_column_names(make, collect):
+    score, label, by, other = "p.hat `1`", 'say "y"', "it's [g]", "a.b"
+    rows = pd.DataFrame({score: [0.2, 0.7], label: [0, 1], by: ["a", "b"], other: [1, 2]})
+    assert list(to.tally(make(rows), score, label, by=by).groups) == ["a", "b"]
+    cal = grouped(["a", "b"])
+    found = collect(cal.apply(make(rows), score, by, "q.hat")).sort_values(other)
+    assert list(found) == [*rows, "q.hat"]
+    assert_parity(cal, rows[score], found["q.hat"], rows[by])
 
 
 def check_apply_by_group(make, collect):

@@ -85,6 +85,7 @@ def test_invalid_rows_give_the_same_error(make, fault):
     ("labels", "keys", "names"),
     [
         ([False, True, None], [10, 2, None], ["2", "10"]),
+        ([0, 1, None], pd.array([2**60, 2**60 + 1, None]), [str(2**60), str(2**60 + 1)]),
         (["No", "YES", None], pd.array([True, False, None]), ["false", "true"]),
         (pd.Categorical(["f", "t", None]), pd.Categorical(["b", "a", "a"]), ["a", "b"]),
         (
@@ -159,6 +160,10 @@ def test_files_globs_and_partitioned_folders(tmp_path):
 @pytest.mark.parametrize("name", ["auto probability", "isotonic percent", "beta logit"])
 def test_apply_equals_predict(engine, name):
     agreement.check_apply(*engine, name)
+
+
+def test_awkward_column_names(engine):
+    agreement.check_awkward_column_names(*engine)
 
 
 def test_apply_by_group(engine):

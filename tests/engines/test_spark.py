@@ -12,6 +12,7 @@ from export.shipped import BUILT, INVALID, assert_parity, calibrator, probes
 pyspark = pytest.importorskip("pyspark.sql")
 pytestmark = [
     pytest.mark.skipif(not shutil.which("java"), reason="Spark needs Java 17 or later"),
+    pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas"),
     pytest.mark.xdist_group("spark"),
 ]
 
@@ -66,6 +67,10 @@ def test_weights_draws_groups_and_missing_rows(make):
 @pytest.mark.parametrize("fault", agreement.FAULTS)
 def test_invalid_rows_give_the_same_error(make, fault):
     agreement.check_fault(make, fault)
+
+
+def test_awkward_column_names(make):
+    agreement.check_awkward_column_names(make, collect)
 
 
 def test_apply_equals_predict(make):

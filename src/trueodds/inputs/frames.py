@@ -11,6 +11,7 @@ import numpy as np
 
 from trueodds.base.errors import InputError, check_choice
 from trueodds.base.types import AnyArray
+from trueodds.inputs.arrays import to_numbers
 
 Frame = nw.DataFrame[Any] | nw.LazyFrame[Any]
 
@@ -35,10 +36,11 @@ def read_frame(native: Any, columns: Iterable[tuple[str, str | None]]) -> Frame:
 def number_column(frame: Frame, name: str) -> nw.Expr:
     """A column as float64, with null for NaN."""
     dtype = frame.collect_schema()[name]
-    untyped = dtype in (nw.Object, nw.Categorical, nw.Unknown) and frame.implementation.is_pandas()
-    if not (dtype.is_numeric() or dtype == nw.Boolean or untyped):
+    if isinstance(frame, nw.DataFrame) and dtype in (nw.Object, nw.Categorical):
+        to_numbers(frame[name].to_numpy(), f"Column {name!r}")  # refuses words
+    elif not (dtype.is_numeric() or dtype == nw.Boolean):
         raise InputError(f"Column {name!r} must hold numbers, but holds {dtype}. Convert it first.")
-    return nw.col(name).cast(nw.Float64).fill_nan(None)
+    return _column(frame, name).cast(nw.Float64).fill_nan(None)
 
 
 def key_column(frame: Frame, name: str) -> nw.Expr:
@@ -46,9 +48,16 @@ def key_column(frame: Frame, name: str) -> nw.Expr:
     dtype = frame.collect_schema()[name]
     if dtype.is_nested():
         raise InputError(f"Column {name!r} must hold one plain value a row, but holds {dtype}.")
+    column = _column(frame, name)
     if dtype == nw.Decimal:  # engines spell 1.50 in several ways
-        return nw.col(name).cast(nw.Float64)
-    return nw.col(name).fill_nan(None) if dtype.is_float() else nw.col(name)
+        return column.cast(nw.Float64)
+    return column.fill_nan(None) if dtype.is_float() else column
+
+
+def _column(frame: Frame, name: str) -> nw.Expr:
+    if frame.implementation.is_spark_like():  # unquoted, a.b is a field of the column a
+        return nw.col("`" + name.replace("`", "``") + "`")
+    return nw.col(name)
 
 
 def fetch(frame: Frame) -> dict[str, AnyArray]:
@@ -58,12 +67,22 @@ def fetch(frame: Frame) -> dict[str, AnyArray]:
     if isinstance(frame, nw.LazyFrame):
         polars = frame.implementation.is_polars()
         frame = frame.collect(engine="streaming") if polars else frame.collect()
-    return {column.name: column.to_numpy() for column in frame.iter_columns()}
+    return {column.name: _array(column) for column in frame.iter_columns()}
+
+
+def _array(column: nw.Series[Any]) -> AnyArray:
+    if column.dtype.is_integer() and column.null_count():
+        whole = column.fill_null(0).to_numpy()
+        return _unmasked(np.ma.masked_array(whole, column.is_null().to_numpy()))
+    return column.to_numpy()
 
 
 def _unmasked(column: AnyArray) -> AnyArray:
+    values, kind = np.asarray(column), column.dtype.kind
     if not np.ma.is_masked(column):
-        return np.asarray(column)
-    gaps: dict[str, Any] = dict.fromkeys("iuf", np.nan) | {"M": np.datetime64("NaT", "s")}
-    gap: Any = gaps.get(column.dtype.kind)
-    return np.where(np.ma.getmaskarray(column), gap, np.asarray(column))
+        return values
+    gap: Any = np.datetime64("NaT", "s") if kind == "M" else None
+    # As floats, long identifiers would run together.
+    if kind == "f" or (kind in "iu" and (np.ma.filled(abs(column), 0) < 2**53).all()):
+        gap = np.nan
+    return np.where(np.ma.getmaskarray(column), gap, values)

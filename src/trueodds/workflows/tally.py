@@ -13,7 +13,7 @@ from trueodds.base.limits import MAX_BINS, check_count
 from trueodds.inputs.frames import fetch, read_frame
 from trueodds.inputs.keys import MISSING_KEY, rows_by_key
 from trueodds.inputs.rows import read_rows
-from trueodds.inputs.scores import SCALES, Scale
+from trueodds.inputs.scores import SCALES, Scale, read_scores
 from trueodds.tallies.columns import Columns
 from trueodds.tallies.engines import engine_tally
 from trueodds.tallies.grid import cuts_for
@@ -32,6 +32,7 @@ def tally(
     n_bins: int = 10,
     pos_label: object = None,
     scale: str = "probability",
+    **file_options: str,
 ) -> Tally:
     """Reduce binary rows to a few thousand cells of sums, inside the engine that holds them.
 
@@ -55,6 +56,8 @@ def tally(
     pos_label : optional
         The label that the scores refer to, where its spelling does not tell.
     scale : {"probability", "percent", "logit", "margin"}
+    **file_options
+        `decimal` and `sheet`, for a file that leaves its decimal mark or its sheet in doubt.
 
     Examples
     --------
@@ -67,7 +70,9 @@ def tally(
     options = {"sample_weight": sample_weight, "counts": counts, "by": by}
     names = {"score": score, "label": label} | {k: v for k, v in options.items() if v is not None}
     if isinstance(frame, str | os.PathLike):
-        return _of_file(frame, names, cast(Scale, scale), pos_label, cuts)
+        return _of_file(frame, names, cast(Scale, scale), pos_label, cuts, **file_options)
+    if file_options:
+        raise InputError(f"tally() has no option {next(iter(file_options))!r} for a frame.")
     columns = Columns.of(read_frame(frame, names.items()), names, cast(Scale, scale), pos_label)
     if isinstance(columns.frame, nw.DataFrame):
         with suppress(InputError):  # the engine's path words each error, alike for all frames
@@ -76,14 +81,19 @@ def tally(
 
 
 def _of_file(
-    path: PathLike, names: dict[str, str], scale: Scale, pos_label: object, cuts: int
+    path: PathLike,
+    names: dict[str, str],
+    scale: Scale,
+    pos_label: object,
+    cuts: int,
+    **options: str,
 ) -> Tally:
     from trueodds.inputs.files.table import Field, read_table, reading
 
     kinds: dict[str, Any] = {"label": "label", "by": "key"}
     kinds["score"] = "percent" if scale == "percent" else "number"
     fields = {role: Field(name, kinds.get(role, "number"), "keep") for role, name in names.items()}
-    table = read_table(path, fields)
+    table = read_table(path, fields, **options)
     columns = Columns.of(nw.from_native(table.all_rows), {r: r for r in names}, scale, pos_label)
     with reading(path):
         found = engine_tally(replace(columns, names=names), cuts)
@@ -97,11 +107,13 @@ def _in_memory(columns: Columns, frame: nw.DataFrame[Any], cuts: int) -> Tally:
     missing = frame["score"].is_null() | frame["label"].is_null()
     n_missing = int(missing.sum())
     arrays = fetch(frame.filter(~missing) if n_missing else frame)
+    left_out = frame.filter(missing)
+    read_scores(left_out["score"].drop_nulls().to_numpy(), columns.scale)  # labelled or not
     label, score, weights, counts = map(arrays.get, ("label", "score", "sample_weight", "counts"))
     rows = read_rows(label, score, weights, counts, columns.pos_label, columns.scale)
     groups = {}
     if "by" in arrays:
-        left_out = rows_by_key(frame["by"].filter(missing).to_numpy()) if n_missing else {}
+        gaps = rows_by_key(fetch(left_out)["by"]) if n_missing else {}
         for name, part in rows.split(arrays["by"]).items():
-            groups[name] = replace(grid_tally(part, cuts), n_missing=len(left_out.get(name, ())))
+            groups[name] = replace(grid_tally(part, cuts), n_missing=len(gaps.get(name, ())))
     return replace(grid_tally(rows, cuts), groups=groups, n_missing=n_missing)
