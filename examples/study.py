@@ -90,7 +90,7 @@ def differences(y, results):
 
     pairs = [("raw", "sigmoid"), ("raw", "auto"), ("sigmoid", "isotonic"), ("isotonic", "auto")]
     show(
-        "Which differences exceed the noise? Paired Brier gain x 1,000; * is beyond its 95% interval",
+        "Which differences exceed the noise? Paired Brier gain x 1,000; * is significant at 5%",
         ["Model", *(f"{after} over {before}" for before, after in pairs)],
         [[model, *(gain(by[b], by[a]) for b, a in pairs)] for model, by in results.items()],
     )
@@ -110,7 +110,7 @@ def by_size(y, results):
         return f"{np.mean(sigmoid < isotonic):.0%} / {np.mean(auto < isotonic):.0%}"
 
     show(
-        f"How often does sigmoid / auto beat isotonic on Brier score? ({REPEATS} draws of the rows)",
+        f"How often does sigmoid / auto beat isotonic on Brier score? ({REPEATS} draws)",
         ["Calibration rows", *results],
         [[size, *(wins(by["raw"], size) for by in results.values())] for size in SIZES],
     )
