@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
@@ -17,7 +18,8 @@ from trueodds.tallies.tally import Tally, combine, on_grid, stacked
 
 # Up to here an exact tally is about as quick to make and to read as the grid.
 EXACT_ROWS = 50_000
-_SPAN_ROWS = 2**20
+# Threads take a long span each, in blocks large enough that they seldom hand over the GIL.
+_SPAN_ROWS, _BLOCK_ROWS = 2**22, 2**17
 
 
 def tally_rows(rows: Rows, cuts: int = CUTS, losses: bool = True) -> Tally:
@@ -30,7 +32,9 @@ def grid_tally(rows: Rows, cuts: int = CUTS, losses: bool = True) -> Tally:
     keep: Sequence[str] | None = None if losses else ("score",)
     if len(rows) <= EXACT_ROWS:
         return on_grid(exact_tally(rows), cuts, keep)
-    spans = over_blocks(lambda part: _tally_span(rows[part], cuts, losses), len(rows), _SPAN_ROWS)
+    n_spans = 2 * ceil(len(rows) / _SPAN_ROWS / 2)
+    size = max(ceil(len(rows) / n_spans), _BLOCK_ROWS)
+    spans = over_blocks(lambda part: _tally_span(rows[part], cuts, losses), len(rows), size)
     tally = combine(spans)
     crowded = is_crowded(tally.low, tally.high, tally.weight)
     if not crowded.any():
@@ -53,13 +57,16 @@ def _tally_span(rows: Rows, cuts: int, losses: bool) -> Tally:
     n_outcomes = max(int(rows.outcomes.max()) + 1, DRAW)
     low, high = np.full(n_cells, np.inf), np.full(n_cells, -np.inf)
     sums: dict[str, Floats] = {}
-    for part in slices(len(rows)):
+    for part in slices(len(rows), _BLOCK_ROWS):
         block = rows[part]
         number = cell_number(block.scores, rows.scale, cuts)
         number -= first
         cell = number.astype(np.intp)
-        np.minimum.at(low, cell, block.scores)
-        np.maximum.at(high, cell, block.scores)
+        # `at` holds the GIL, so it gets only the few rows that widen their cell.
+        is_beyond = (block.scores < low.take(cell)) | (block.scores > high.take(cell))
+        beyond = np.flatnonzero(is_beyond)
+        np.minimum.at(low, cell[beyond], block.scores[beyond])
+        np.maximum.at(high, cell[beyond], block.scores[beyond])
         cell *= n_outcomes
         cell += block.outcomes
         for name, term in _terms(block, losses).items():
