@@ -1,5 +1,7 @@
 """The `trueodds` command. Subcommands load on use, so that `--help` answers at once."""
 
+import atexit
+import gc
 from importlib import import_module
 from typing import Any
 
@@ -34,6 +36,9 @@ class _Commands(click.Group):
             formatter.write_dl(list(_SUMMARIES.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Imports make many objects and little garbage; searching them takes a fifth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         with reporting(ctx):
             return super().invoke(ctx)
 
