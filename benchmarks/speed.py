@@ -9,7 +9,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from dataclasses import dataclass
 from functools import cache, partial
@@ -25,6 +24,7 @@ from scipy.special import expit, logit
 from sklearn import metrics as sklearn
 from sklearn.calibration import _SigmoidCalibration, _TemperatureScaling, calibration_curve
 from sklearn.isotonic import IsotonicRegression
+from timing import duration, timed
 from torchmetrics.functional.classification import binary_auroc, binary_calibration_error
 from venn_abers import VennAbers
 
@@ -253,23 +253,6 @@ ON_REQUEST = {
         audit_file, "d.parquet", 100 * LARGE, None, None, 0
     )
 }
-
-
-def timed(call):
-    """The best time of as many calls as fit in two seconds, and at least two unless it is slow."""
-    times = []
-    while sum(times) < (10 if len(times) < 2 else 2) and len(times) < 2000:
-        start = time.perf_counter()
-        result = call()
-        times.append(time.perf_counter() - start)
-    return min(times), result
-
-
-def duration(seconds):
-    unit, size = next(
-        u for u in [("s", 1), ("ms", 1e-3), ("µs", 1e-6), ("ns", 0)] if seconds >= u[1]
-    )
-    return f"{seconds / size:.3g} {unit}"
 
 
 def report(name, race):
