@@ -1,4 +1,4 @@
-"""A function made of straight pieces, and a fast way to find each value's piece."""
+"""A function made of straight pieces."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,10 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from trueodds.base.types import Floats, Integers
-
-_DROPPED_BITS = 13
-_LOOKUP_FROM = 50_000
+from trueodds.base.search import Search
+from trueodds.base.types import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,40 +45,19 @@ class Pieces:
 
     def at(self, x: Floats) -> Floats:
         """The function's values."""
-        piece = self.locate(x)
+        piece = self._piece_of(x)
         value = x - self.origin.take(piece)
         value /= self.width.take(piece)
         value *= self.rise.take(piece)
         value += self.base.take(piece)
         return value
 
-    def locate(self, x: Floats) -> Integers:
-        """The piece that each value falls in."""
-        if x.size < _LOOKUP_FROM:
-            return self.breaks.searchsorted(x, side="right")
-        piece = self._piece_of_bucket.take(_bucket(x))
-        unsure = np.flatnonzero(piece < 0)
-        piece[unsure] = self.breaks.searchsorted(x[unsure], side="right")
-        return piece
-
     @cached_property
-    def _piece_of_bucket(self) -> Integers:
-        """A table that spares most binary searches; -1 where a bucket holds a break."""
-        members = np.arange(2 ** (32 - _DROPPED_BITS), dtype=np.uint32) << _DROPPED_BITS
-        with np.errstate(invalid="ignore"):
-            table = self.breaks.searchsorted(members.view(np.float32), side="right")
-        table[_bucket(self.breaks)] = -1
-        table[_bucket(np.array([0.0, -0.0]))] = -1  # equal numbers in two buckets
-        return table
+    def _piece_of(self) -> Search:
+        return Search(self.breaks)
 
     @cached_property
     def as_lists(self) -> tuple[list[float], list[list[float]]]:
         """The breaks, and each piece's origin, width, base and rise."""
         lines = np.column_stack([self.origin, self.width, self.base, self.rise])
         return self.breaks.tolist(), lines.tolist()
-
-
-def _bucket(x: Floats) -> Integers:
-    """The leading bits of a float: each bucket is a narrow interval, at any magnitude."""
-    with np.errstate(over="ignore"):
-        return x.astype(np.float32).view(np.uint32) >> _DROPPED_BITS

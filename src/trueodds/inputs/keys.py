@@ -11,6 +11,8 @@ MISSING_KEY = "(missing)"
 
 def key_text(value: object) -> str:
     """One spelling for a key, so that 1, 1.0 and a file's "1" are the same group."""
+    if type(value) is str:
+        return value
     if is_missing(value):
         return MISSING_KEY
     if isinstance(value, bool | np.bool_):
@@ -26,6 +28,8 @@ def factorize(column: AnyArray) -> tuple[list[str], Integers]:
         distinct, codes = _distinct_numbers(column)
         if column.dtype.kind == "M":  # the same text whatever the unit of time
             return np.datetime_as_string(distinct, unit="auto").tolist(), codes
+        if column.dtype.kind in "iu":
+            return list(map(str, distinct.tolist())), codes
         return [key_text(value) for value in distinct], codes
     cells = column.tolist()
     texts = {cell: key_text(cell) for cell in set(cells)}
@@ -36,7 +40,8 @@ def factorize(column: AnyArray) -> tuple[list[str], Integers]:
 
 
 def _distinct_numbers(column: AnyArray) -> tuple[AnyArray, Integers]:
-    if column.dtype.kind in "iu" and len(column) and 0 <= column.min() <= column.max() < 2**20:
+    most = max(len(column), 2**20)
+    if column.dtype.kind in "iu" and len(column) and 0 <= column.min() <= column.max() < most:
         small = column.astype(np.intp, copy=False)  # counting beats sorting
         present = np.bincount(small) > 0
         return np.flatnonzero(present), (present.cumsum() - 1).take(small)

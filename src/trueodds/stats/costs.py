@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trueodds.base.search import Search
 from trueodds.base.types import Floats
 
 
@@ -57,7 +58,7 @@ def net_benefit(probability: Floats, outcome: Floats, weight: Floats, thresholds
 
     Vickers and Elkin (2006). Rows at or above a threshold are acted on.
     """
-    passed = thresholds.searchsorted(probability, side="right")
+    passed = Search(thresholds)(probability)
     true, false = (
         np.bincount(passed, weight * side, len(thresholds) + 1)[:0:-1].cumsum()[::-1]
         for side in (outcome, 1 - outcome)

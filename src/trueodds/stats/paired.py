@@ -11,28 +11,15 @@ from trueodds.base.types import Floats, Integers
 from trueodds.inputs.labels import DRAW
 from trueodds.inputs.matrix import ClassRows
 from trueodds.inputs.rows import Rows
-from trueodds.inputs.weights import Weighted
 from trueodds.stats import scoring
 from trueodds.stats.classes import row_losses, top_label
-from trueodds.stats.sample import UNDEFINED, Clusters, Sample
+from trueodds.stats.clusters import Clusters
+from trueodds.stats.sample import UNDEFINED, Sample
 from trueodds.tallies.exact import weight_terms
 from trueodds.tallies.tally import Tally
 
 _LOSSES = {"brier": "squared_error", "log_loss": "log_loss"}
 _BLOCK_ROWS = 2**17
-
-
-def cell_of_rows(tally: Tally, rows: Weighted) -> Integers:
-    """The cell of each row in the tally that was made of them."""
-    return tally.low.searchsorted(rows.scores, "right") - 1
-
-
-def clusters_of(
-    tally: Tally, rows: Rows, cluster: Integers, cell: Integers | None = None
-) -> Clusters:
-    """The rows' clusters, laid over their tally."""
-    cell = cell_of_rows(tally, rows) if cell is None else cell
-    return Clusters(tally, cluster, rows.outcomes.astype(np.intp) * len(tally) + cell, rows.mass)
 
 
 def _by_row(rows: Rows | ClassRows, cluster: Integers | None) -> tuple[Sample, dict[str, Floats]]:
@@ -41,7 +28,7 @@ def _by_row(rows: Rows | ClassRows, cluster: Integers | None) -> tuple[Sample, d
     member = np.arange(max(int(binary.outcomes.max()) + 1, DRAW))[:, None] == binary.outcomes
     sums = {name: member * (1.0 if t is None else t) for name, t in weight_terms(binary).items()}
     tally, own = Tally(binary.scores, binary.scores, sums, binary.scale), np.arange(len(rows))
-    sample = Sample(tally, None if cluster is None else clusters_of(tally, binary, cluster, own))
+    sample = Sample(tally, None if cluster is None else Clusters(tally, binary, cluster, own))
     losses = {name: scoring.losses(sample, loss) for name, loss in _LOSSES.items()}
     if isinstance(rows, ClassRows):  # what did not happen is judged by the top label alone
         losses["brier"] *= 2  # a miss counts in two columns
@@ -86,7 +73,7 @@ def differences(
             for name in _LOSSES.keys() & names
         }
         if ranks:
-            one, two = (of[:, cell_of_rows(tally, b)] for (tally, of), b in zip(ranks, blocks))
+            one, two = (of[:, tally.cell_of(b.scores)] for (tally, of), b in zip(ranks, blocks))
             influences["auc"] = one - two
         return np.array([sample.margins(influences[name]) for name in names]) * blocks[0].total
 

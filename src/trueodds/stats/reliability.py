@@ -48,16 +48,8 @@ class Binned:
         sample = self.sample
         if sample.clusters is None:
             return 1.0, 1.0
-        from scipy.sparse import csr_array
-
-        n_bins, n_slots = len(self.starts), sample.residual.size
-        bin_of_slot = np.tile(self._per_cell(np.arange(n_bins)), len(sample.residual))
-        in_bin = csr_array((np.ones(n_slots), (np.arange(n_slots), bin_of_slot)))
-        own = (sample.clusters.shares * sample.residual.ravel()).tocsr() @ in_bin
-        pull = (sample.clusters.shares @ in_bin) * (1 / self.share)
-        # Each cluster is measured against the others, or a bin's only cluster would look exact.
-        deviations = (own + pull * own - pull * self.residuals).tocsr()
-        covariance = (deviations.T @ deviations).toarray()
+        bins = self._per_cell(np.arange(len(self.starts)))
+        covariance = sample.clusters.covariance(sample.residual, bins, self.share, self.residuals)
         variances = covariance.diagonal() + 1e-300
         overall = sample.design_effect(covariance.trace(), max(self._seen.sum(), self._null.sum()))
         effects = variances / (np.maximum(self._seen, self._null) + 1e-100)

@@ -12,45 +12,16 @@ import numpy as np
 from scipy.special import betaincinv, ndtri, stdtr, stdtrit
 
 from trueodds.base.result import LEVEL, Z_LEVEL, Estimate
-from trueodds.base.types import Floats, Integers
+from trueodds.base.types import Floats
 from trueodds.inputs.labels import DRAW
 from trueodds.stats.bins import balanced_rank, balanced_starts
+from trueodds.stats.clusters import Clusters
 from trueodds.tallies.tally import Tally
 
 TAIL = (1 - LEVEL) / 2
 UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 _WEIGHT_STRATA = 20
 _GUESSED_ROWS = 2
-
-
-class Clusters:
-    """Rows that may be correlated with each other, but not with those of other clusters."""
-
-    def __init__(self, tally: Tally, cluster: Integers, slot: Integers, mass: Floats | None):
-        """`slot` is each row's place in the tally's flattened sums."""
-        from scipy.sparse import csr_array
-
-        mass = np.ones(len(slot)) if mass is None else mass
-        shape = cluster.max() + 1, tally.sum("rows").size
-        self.shares: Any = csr_array((mass / mass.sum(), (cluster, slot)), shape=shape)
-        self.sizes: Floats = self.shares.sum(axis=1)
-
-    def __len__(self) -> int:
-        return len(self.sizes)
-
-    def variance(self, influence: Floats) -> float:
-        """With the jackknife's allowance for each cluster's pull on the estimate."""
-        sums = self.shares @ influence.ravel() / np.maximum(1 - self.sizes, 1e-12)
-        return float(sums @ sums)
-
-    @cached_property
-    def degrees_of_freedom(self) -> float:
-        """Unequal clusters count as fewer, and all as half, since their sums are seldom normal.
-
-        A lone cluster tells nothing about variance.
-        """
-        effective = (self.sizes**2).sum() ** 2 / (self.sizes**4).sum()
-        return max(float(effective) / 2, 1.0) if len(self) > 1 else np.nan
 
 
 class Sample:

@@ -73,7 +73,7 @@ def decompose(sample: Sample, blocks: Tally, name: str) -> Decomposition:
     """
     tally = sample.tally
     share, rate = blocks.weight / sample.total, blocks.sides()[1] / blocks.weight
-    block = np.maximum(blocks.low.searchsorted(tally.score, "right") - 1, 0)
+    block = blocks.cell_of(tally.score)
     draws = float(np.vdot(sample.shares.sum(axis=1), tally.outcomes * (1 - tally.outcomes)))
 
     def least_score(p: Any) -> Any:

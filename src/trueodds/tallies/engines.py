@@ -172,7 +172,7 @@ def _crowded_ranges(whole: Tally, groups: dict[str, Tally]) -> Floats:
     for group in groups.values():
         large = group.sum("rows").sum(axis=0) >= _WORTH_SPLITTING
         lows = group.low[large & is_crowded(group.low, group.high, group.weight)]
-        crowded[whole.low.searchsorted(lows, "right") - 1] = True
+        crowded[whole.cell_of(lows)] = True
     first, after = np.flatnonzero(np.diff(crowded, prepend=False, append=False)).reshape(-1, 2).T
     return np.column_stack([whole.low[first], np.nextafter(whole.high[after - 1], np.inf)]).ravel()
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from trueodds.base.errors import InputError
 from trueodds.base.ops import logit
+from trueodds.base.search import Search
 from trueodds.base.types import Floats, Integers, Mask
 from trueodds.inputs.labels import DRAW, NEGATIVE, OUTCOMES, POSITIVE
 from trueodds.inputs.scores import (
@@ -143,6 +144,14 @@ class Tally:
         rate = positives.sum() / self.weight.sum()
         unit = rate * self.unit_weights[NEGATIVE] + (1 - rate) * self.unit_weights[POSITIVE]
         return positives / unit, negatives / unit
+
+    def cell_of(self, scores: Floats) -> Integers:
+        """The cell of each of the scores that this tally was made of."""
+        return self._search(scores)
+
+    @cached_property
+    def _search(self) -> Search:
+        return Search(self.low[1:])
 
     def select(self, cells: slice | Mask | Integers) -> "Tally":
         """Some of the cells."""

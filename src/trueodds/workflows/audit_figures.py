@@ -9,7 +9,7 @@ from trueodds.base.types import Integers
 from trueodds.inputs.rows import Rows
 from trueodds.stats import clinical, ranking, scoring, smooth, verdict
 from trueodds.stats.bins import bin_of_cells, starts_of
-from trueodds.stats.paired import clusters_of
+from trueodds.stats.clusters import Clusters
 from trueodds.stats.reliability import Binned
 from trueodds.stats.sample import TAIL, Sample
 from trueodds.tallies.exact import exact_tally, scan_exact
@@ -59,7 +59,7 @@ def evidence_of(
 
 
 def sample_of(tally: Tally, rows: Rows, cluster: Integers | None) -> Sample:
-    return Sample(tally, None if cluster is None else clusters_of(tally, rows, cluster))
+    return Sample(tally, None if cluster is None else Clusters(tally, rows, cluster))
 
 
 def grid_for_bins(rows: Rows, options: Options) -> Tally:
@@ -71,7 +71,7 @@ def grid_for_bins(rows: Rows, options: Options) -> Tally:
     is_last = np.diff(bin_of_cells(grid, options.n_bins, "quantile"), append=-1) != 0
 
     def in_last_cells(part: Tally) -> Tally:
-        return part.select(is_last[grid.low.searchsorted(part.low, "right") - 1])
+        return part.select(is_last[grid.cell_of(part.low)])
 
     fine = stacked([grid.select(~is_last), *scan_exact(rows, in_last_cells)])
     fine = fine.select(fine.low.argsort())
