@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from trueodds.base.errors import InputError as InputError
     from trueodds.base.errors import LeakWarning as LeakWarning
     from trueodds.base.result import Estimate as Estimate
-    from trueodds.classifier import CalibratedClassifier as CalibratedClassifier
     from trueodds.tallies.tally import Tally as Tally
     from trueodds.workflows.audit import audit as audit
     from trueodds.workflows.base_rate import correct_base_rate as correct_base_rate
@@ -21,10 +20,11 @@ if TYPE_CHECKING:
     from trueodds.workflows.decide import decide as decide
     from trueodds.workflows.monitor import Monitor as Monitor
     from trueodds.workflows.tally import tally as tally
+    from trueodds.wrapper.classifier import CalibratedClassifier as CalibratedClassifier
 
 # Names load on first use, so that a service that only predicts imports NumPy and no more.
 _HOMES = {
-    "CalibratedClassifier": "classifier",
+    "CalibratedClassifier": "wrapper.classifier",
     "CalibrationWarning": "base.errors",
     "Calibrator": "workflows.calibrator",
     "Estimate": "base.result",

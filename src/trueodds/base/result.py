@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from importlib import import_module
+from math import nan
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from trueodds.base.atomic import PathLike, write_text
@@ -33,6 +34,9 @@ class Estimate:
 
     def __str__(self) -> str:
         return format(self)
+
+
+UNDEFINED = Estimate(nan, nan, nan)
 
 
 class Result:

@@ -13,7 +13,7 @@ from trueodds.cli.messages import GATE_FAILED, notice, working
 
 if TYPE_CHECKING:
     from trueodds.cli.loading import Loaded
-    from trueodds.workflows.audit_result import Audit
+    from trueodds.workflows.audit.result import Audit
 
 _FAILING = {"miscalibrated": {"miscalibrated"}, "inconclusive": {"miscalibrated", "inconclusive"}}
 

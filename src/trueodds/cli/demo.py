@@ -13,7 +13,7 @@ from trueodds.cli.messages import working
 
 if TYPE_CHECKING:
     from trueodds.present.document import Document
-    from trueodds.workflows.audit_result import Audit
+    from trueodds.workflows.audit.result import Audit
 
 _FILES = {
     "report.html": "is the whole audit, for a browser",

@@ -121,7 +121,7 @@ def _feed_from_engine(
     """One tally grouped by period, and one small query for each period's times and empty labels."""
     from trueodds.inputs.periods import period_starts, read_times
     from trueodds.stats.sketch import Sketch
-    from trueodds.workflows.monitor_batches import Batch
+    from trueodds.workflows.monitor.batches import Batch
 
     every = monitor.settings.every or "week"
     table: Any = data.table

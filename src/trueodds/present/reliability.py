@@ -10,7 +10,7 @@ from trueodds.base.types import Floats
 from trueodds.present import style
 from trueodds.present.diagram_axes import Limits, limits_of, set_axes
 from trueodds.stats.figures import Bins, Curve, Histogram
-from trueodds.workflows.audit_result import Audit
+from trueodds.workflows.audit.result import Audit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -5,11 +5,11 @@ from math import erfc, sqrt
 import numpy as np
 
 from trueodds.base.ops import expit
-from trueodds.base.result import Estimate
+from trueodds.base.result import UNDEFINED, Estimate
 from trueodds.base.types import Floats
 from trueodds.stats.figures import ZTest
 from trueodds.stats.logistic import fit_logistic
-from trueodds.stats.sample import UNDEFINED, Sample
+from trueodds.stats.sample import Sample
 
 
 def observed_expected(sample: Sample) -> Estimate:

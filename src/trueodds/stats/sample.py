@@ -19,7 +19,6 @@ from trueodds.stats.clusters import Clusters
 from trueodds.tallies.tally import Tally
 
 TAIL = (1 - LEVEL) / 2
-UNDEFINED = Estimate(np.nan, np.nan, np.nan)
 _WEIGHT_STRATA = 20
 _GUESSED_ROWS = 2
 

@@ -16,7 +16,8 @@ from trueodds.inputs.scores import SCALES, Scale, is_probability, require_probab
 from trueodds.maps.shapes import Curve, Grouped, Map
 from trueodds.tallies.memory import tally_rows
 from trueodds.tallies.tally import Tally
-from trueodds.workflows.calibrator import Calibrator, Fitted
+from trueodds.workflows.calibrator import Calibrator
+from trueodds.workflows.calibrator.fitted import Fitted
 from trueodds.workflows.sources import refuse_beside_tally
 
 _LARGEST_SHIFT = 30.0  # in log-odds; short of turning a score of 1 into a 0

@@ -23,12 +23,18 @@ _CLEAR_GAIN = 4.0  # in standard errors
 Split = tuple[Part, Part]
 
 
-@dataclass(frozen=True)
-class Scored:
-    """One method on one test set. Arrays hold a value per cell and outcome, or per row."""
+@dataclass(frozen=True, eq=False)
+class Weighed:
+    """Held-out cases. Arrays hold a value per cell and outcome, or per row."""
 
     weight: Floats
     weight2: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Scored(Weighed):
+    """One method on one test set."""
+
     brier: Floats
     log_loss: Floats
     outputs: Tally  # of the top label, if multiclass
@@ -123,10 +129,15 @@ def paired_gain(
     if not np.isfinite(plain := mean_loss(before, metric) - mean_loss(after, metric)):
         return Estimate(plain, np.nan, np.nan)
     gains = [getattr(b, metric) - getattr(a, metric) for b, a in zip(before, after)]
-    weights = np.array([fold.weight.sum() for fold in after])
-    sums = np.array([fold.weight @ gain for fold, gain in zip(after, gains)])
+    return gain_interval(gains, after, scheme)
+
+
+def gain_interval(gains: Sequence[Floats], folds: Sequence[Weighed], scheme: Scheme) -> Estimate:
+    """The mean of each fold's held-out gains."""
+    weights = np.array([fold.weight.sum() for fold in folds])
+    sums = np.array([fold.weight @ gain for fold, gain in zip(folds, gains)])
     value = sums.sum() / weights.sum()
-    spread = np.sqrt(sum(f.weight2 @ (gain - value) ** 2 for f, gain in zip(after, gains)))
+    spread = np.sqrt(sum(f.weight2 @ (gain - value) ** 2 for f, gain in zip(folds, gains)))
     # Each fold's rows also shaped the other folds' maps. Where a gain is mostly noise, that
     # doubles its variance; where it is clear, it adds little.
     clarity = sums.sum() / spread if spread else 0.0

@@ -1,15 +1,11 @@
 """A workflow's first arguments: rows, or a tally that stands for them."""
 
-from dataclasses import replace
-
 from trueodds.base.errors import InputError
 from trueodds.base.types import Column
 from trueodds.inputs.arrays import to_array, to_column
 from trueodds.inputs.matrix import ClassRows, read_class_rows
 from trueodds.inputs.rows import Rows, read_rows
 from trueodds.inputs.scores import is_multiclass
-from trueodds.tallies.grid import CUTS
-from trueodds.tallies.memory import tally_rows
 from trueodds.tallies.tally import Tally
 
 
@@ -53,11 +49,3 @@ def refuse_beside_tally(**columns: object) -> None:
             f"A tally already holds its rows, so {given[0]} cannot be given beside it. "
             "Name that column in trueodds.tally() instead."
         )
-
-
-def with_groups(tally: Tally, rows: Rows, by: Column, cuts: int = CUTS) -> Tally:
-    """`tally`, which is of `rows`, with a tally for each group in `by`, if that is given."""
-    if by is None:
-        return tally
-    groups = {name: tally_rows(group, cuts) for name, group in rows.split(by).items()}
-    return replace(tally, groups=groups)

@@ -12,7 +12,7 @@ from trueodds.present.document import Document, Picture, Section, Table
 from trueodds.present.reliability import DIAGRAM_SIZE, draw_reliability
 from trueodds.present.terminal import MOST_ROWS
 from trueodds.present.views.audit import subgroups, tables, words
-from trueodds.workflows.audit_result import Audits
+from trueodds.workflows.audit.result import Audits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from trueodds.base.errors import check_choice
 from trueodds.present import formats, style
 from trueodds.present.document import Document, Picture, Section, Table
-from trueodds.workflows.compare import Comparison
+from trueodds.workflows.compare.result import Comparison
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

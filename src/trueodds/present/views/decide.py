@@ -9,7 +9,7 @@ from trueodds.present.document import Document, Picture, Section, Table
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-    from trueodds.workflows.decide import Decision, Policy
+    from trueodds.workflows.decide.result import Decision, Policy
 
 _PER = 1_000  # rows
 

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from trueodds.workflows.monitor import Monitor
-    from trueodds.workflows.monitor_state import Drift, Period
+    from trueodds.workflows.monitor.state import Drift, Period
 
 _LATEST = 8
 _WIDE = (7.2, 3.2)

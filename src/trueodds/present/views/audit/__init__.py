@@ -8,7 +8,7 @@ from trueodds.base.errors import check_choice
 from trueodds.present import reliability
 from trueodds.present.document import Document, Picture, Section
 from trueodds.present.views.audit import subgroups, tables, words
-from trueodds.workflows.audit_result import Audit
+from trueodds.workflows.audit.result import Audit
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

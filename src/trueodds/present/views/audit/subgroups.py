@@ -10,7 +10,7 @@ from trueodds.base.errors import InputError
 from trueodds.present import style
 from trueodds.present.document import Picture, Section
 from trueodds.present.views.audit import tables
-from trueodds.workflows.audit_result import Audit, Subgroup
+from trueodds.workflows.audit.result import Audit, Subgroup
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,7 +9,7 @@ from trueodds.present.document import Table
 from trueodds.present.reliability import suits_log_odds
 from trueodds.present.views.audit import words
 from trueodds.stats.figures import Bins
-from trueodds.workflows.audit_result import Audit, Figures, Subgroup
+from trueodds.workflows.audit.result import Audit, Figures, Subgroup
 
 _HEADER = ["Measure", "Value", "95% interval"]
 _ratio = fmt.like(1, 3)

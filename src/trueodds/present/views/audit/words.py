@@ -6,7 +6,7 @@ from trueodds.base.result import LEVEL
 from trueodds.present import formats as fmt
 from trueodds.present.document import Tone
 from trueodds.present.reliability import FEW_ROWS, parts, plotted_bins, suits_log_odds
-from trueodds.workflows.audit_result import Audit, Figures
+from trueodds.workflows.audit.result import Audit, Figures
 
 VALIDATION = (
     "A slope below 1 means that the scores are too extreme, and above 1 too timid. "

@@ -16,7 +16,7 @@ from trueodds.tallies.exact import exact_tally, scan_exact
 from trueodds.tallies.grid import cuts_for
 from trueodds.tallies.memory import EXACT_ROWS, grid_tally
 from trueodds.tallies.tally import Tally, stacked
-from trueodds.workflows.audit_result import Audit, Subgroup
+from trueodds.workflows.audit.result import Audit, Subgroup
 
 _FEW_CLUSTERS = 20
 _FEW_EVENTS = 10

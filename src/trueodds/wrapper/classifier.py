@@ -1,31 +1,29 @@
 """`CalibratedClassifier`: a scikit-learn classifier whose calibrator never sees training rows."""
 
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
-from sklearn.pipeline import Pipeline
 from sklearn.svm import LinearSVC
-from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
+from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
-    get_routing_for_object,
     process_routing,
 )
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted, column_or_1d, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from trueodds.base.errors import InputError, check_choice, listing, warn
+from trueodds.base.errors import InputError, warn
 from trueodds.base.types import AnyArray, Column, Floats, Integers
-from trueodds.fits import binary, multiclass
 from trueodds.inputs.weights import read_weights
 from trueodds.workflows.calibrator import Calibrator
+from trueodds.wrapper.folds import fit_split, keywords_for
+from trueodds.wrapper.reader import Reader, columns_of
 
 
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -79,8 +77,8 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         y = self._read_classes(estimator, y)
         X, y, groups = indexable(X, y, groups)
         weights = read_weights(sample_weight, None, len(y))[0]
-        labels = _columns_of(y, self.classes_)
-        reader = self._reader_ = _Reader.choose(estimator, self.method, self.classes_)
+        labels = columns_of(y, self.classes_)
+        reader = self._reader_ = Reader.choose(estimator, self.method, self.classes_)
         held_out: list[tuple[Integers, AnyArray]]
         if isinstance(estimator, FrozenEstimator):
             self.estimators_ = [estimator]
@@ -90,7 +88,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             splits = self._splits(X, y, groups)
             everything = [] if self.ensemble else [(None, None)]
             fits = Parallel(n_jobs=self.n_jobs)(
-                delayed(_fit_split)(estimator, X, y, fit_params, train, test, reader)
+                delayed(fit_split)(estimator, X, y, fit_params, train, test, reader)
                 for train, test in [*splits, *everything]
             )
             self.estimators_ = [fitted for fitted, _ in (fits if self.ensemble else fits[-1:])]
@@ -155,9 +153,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         given = {name: value for name, value in given.items() if value is not None}
         if get_config()["enable_metadata_routing"]:
             return dict(process_routing(self, "fit", **given, **params).estimator.fit)
-        if weights is not None and not _keywords_for("sample_weight", estimator):
+        if weights is not None and not keywords_for("sample_weight", estimator):
             warn(f"{estimator!r:.80} takes no sample_weight, so only the calibrator is weighted.")
-        addressed = {key: v for name, v in given.items() for key in _keywords_for(name, estimator)}
+        addressed = {key: v for name, v in given.items() for key in keywords_for(name, estimator)}
         return addressed | params
 
     def get_metadata_routing(self) -> MetadataRouter:
@@ -172,111 +170,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         return tags
 
 
-@dataclass(frozen=True)
-class _Reader:
-    """Which of an estimator's outputs is calibrated, and how."""
-
-    response: str
-    template: Calibrator
-    classes: AnyArray
-
-    @classmethod
-    def choose(cls, estimator: Any, method: str | Calibrator, classes: AnyArray) -> Self:
-        given = method if isinstance(method, Calibrator) else Calibrator(method)
-        known = binary.METHODS if len(classes) == 2 else multiclass.METHODS
-        check_choice(f"For {len(classes)} classes, method", given.method, known)
-        unbounded = given.scale in ("logit", "margin")
-        responses = ["predict_proba", "decision_function"]
-        if unbounded or given.method in ("sigmoid", "isotonic"):
-            responses.reverse()
-        response = next((name for name in responses if hasattr(estimator, name)), None)
-        if response is None:
-            raise InputError(f"{estimator!r:.80} needs predict_proba or decision_function.")
-        scale = (
-            "probability" if response == "predict_proba" else given.scale if unbounded else "margin"
-        )
-        return cls(response, Calibrator(given.method, scale, given.bounded), classes)
-
-    def calibrator(self) -> Calibrator:
-        return Calibrator(self.template.method, self.template.scale, self.template.bounded)
-
-    def scores(self, estimator: Any, X: Any) -> AnyArray:
-        """The positive class's scores, or a column per class even if a fold lacked some."""
-        scores = np.asarray(getattr(estimator, self.response)(X))
-        if not np.array_equal(estimator.classes_, self.classes):
-            if scores.ndim == 1:
-                scores = np.column_stack([-scores, scores]) / 2
-            unseen = 0.0 if self.response == "predict_proba" else scores.min(axis=1)[:, None] - 10
-            wide = np.zeros((len(scores), len(self.classes))) + unseen
-            wide[:, _columns_of(estimator.classes_, self.classes)] = scores[
-                :, : len(estimator.classes_)
-            ]
-            scores = wide
-        if scores.ndim == 2 and scores.shape[1] != len(self.classes):
-            raise InputError(
-                f"{self.response} must give one column per class, but gives {scores.shape[1]} "
-                f"for {len(self.classes)} classes. For SVC, set decision_function_shape='ovr'."
-            )
-        if scores.ndim == 2 and len(self.classes) == 2:
-            return scores[:, 1] if self.response == "predict_proba" else scores[:, 1] - scores[:, 0]
-        return scores
-
-
-def _fit_split(
-    estimator: Any,
-    X: Any,
-    y: AnyArray,
-    params: dict[str, Any],
-    train: Integers | None,
-    test: Integers | None,
-    reader: _Reader,
-) -> tuple[Any, AnyArray | None]:
-    """A fitted copy and its scores on `test`. Without a split it is fitted on all rows."""
-    fitted = clone(estimator)
-    if train is None:
-        fitted.fit(X, y, **params)
-        return fitted, None
-
-    def rows_of_x(rows: Integers | None) -> Any:
-        some = _safe_indexing(X, rows)
-        return _safe_indexing(some, train, axis=1) if get_tags(fitted).input_tags.pairwise else some
-
-    def per_row(value: Any) -> bool:
-        shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
-        return tuple(shape[:1]) == (len(y),)
-
-    cut = {key: _safe_indexing(v, train) if per_row(v) else v for key, v in params.items()}
-    fitted.fit(rows_of_x(train), y[train], **cut)
-    return fitted, reader.scores(fitted, rows_of_x(test))
-
-
 def _pooled(held_out: list[tuple[Integers, AnyArray]]) -> tuple[Integers, AnyArray]:
     """One score for each row that was held out. A repeat would pass for fresh evidence."""
     rows, first = np.unique(np.concatenate([rows for rows, _ in held_out]), return_index=True)
     return rows, np.concatenate([scores for _, scores in held_out])[first]
-
-
-def _columns_of(labels: AnyArray, classes: AnyArray) -> Integers:
-    if len(unknown := np.setdiff1d(labels, classes)):
-        raise InputError(
-            f"y must hold the estimator's classes ({listing(classes.tolist())}), "
-            f"but also holds {listing(unknown.tolist())}."
-        )
-    order = classes.argsort()
-    return order[classes.searchsorted(labels, sorter=order)]
-
-
-def _keywords_for(name: str, estimator: Any) -> list[str]:
-    """The keywords under which `estimator.fit` takes `name` when metadata routing is off."""
-    if isinstance(estimator, Pipeline):
-        steps = [(key, step) for key, step in estimator.steps if hasattr(step, "fit")]
-        return [f"{key}__{inner}" for key, step in steps for inner in _keywords_for(name, step)]
-    if has_fit_parameter(estimator, name):
-        return [name]
-    if name == "groups":
-        splitter = get_routing_for_object(getattr(estimator, "cv", None))
-        return [name] if splitter.consumes("split", [name]) else []
-    if hasattr(estimator, "param_grid") or hasattr(estimator, "param_distributions"):
-        return _keywords_for(name, estimator.estimator)  # a search passes keywords straight on
-    inherited = has_fit_parameter(estimator, "fit_params") and hasattr(estimator, "estimators")
-    return [name] if inherited else []  # voting and stacking

@@ -20,7 +20,7 @@ from trueodds.stats.drift import Kind, name_drift
 from trueodds.stats.sample import Sample
 from trueodds.stats.scoring import base_rate
 from trueodds.stats.sketch import COARSE_CELLS, Sketch
-from trueodds.workflows.monitor_batches import Batch
+from trueodds.workflows.monitor.batches import Batch
 from trueodds.workflows.notices import Fingerprint
 
 Reason = Literal["open", "immature", "pending", "behind"]

@@ -14,7 +14,7 @@ from trueodds.inputs.rows import Rows
 from trueodds.inputs.scores import is_probability
 from trueodds.stats.paired import class_scores
 from trueodds.stats.ranking import auc
-from trueodds.workflows.audit_figures import (
+from trueodds.workflows.audit.figures import (
     Evidence,
     Options,
     evidence_of,
@@ -23,7 +23,7 @@ from trueodds.workflows.audit_figures import (
     subgroup,
     worst_first,
 )
-from trueodds.workflows.audit_result import Audit
+from trueodds.workflows.audit.result import Audit
 
 _BLOCK_VALUES = 2**21
 _EXACT_CLASSES = 50  # beyond this many, each class is read from the grid, which is faster

@@ -9,8 +9,8 @@ import numpy as np
 from trueodds.base.errors import InputError
 from trueodds.inputs.periods import period_end
 from trueodds.stats.bins import FEW_SCORES
-from trueodds.workflows.monitor_batches import Batch, tolerance_of
-from trueodds.workflows.monitor_state import Reason, Settings, State, Waiting
+from trueodds.workflows.monitor.batches import Batch, tolerance_of
+from trueodds.workflows.monitor.state import Reason, Settings, State, Waiting
 
 # Without a maturity, a few empty labels are given up once this many later periods are seen.
 _PATIENCE = 4

@@ -1,52 +1,28 @@
 """`Calibrator`: fit a map, apply it, save it and ship it."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from trueodds.base.atomic import PathLike
-from trueodds.base.blocks import slices
-from trueodds.base.errors import InputError, check_choice, warn
+from trueodds.base.errors import InputError, warn
 from trueodds.base.ops import FLOAT_OPS
-from trueodds.base.records import Shaped, load_record, require, save_record, to_plain
+from trueodds.base.records import load_record, require, save_record, to_plain
 from trueodds.base.types import AnyArray, Column, Floats
 from trueodds.inputs.arrays import extremes, to_array, to_column
 from trueodds.inputs.keys import key_text
-from trueodds.inputs.matrix import ClassRows, block_rows, read_matrix
+from trueodds.inputs.matrix import ClassRows, read_matrix
 from trueodds.inputs.rows import Rows
-from trueodds.inputs.scores import HELD, Scale, is_multiclass, is_probability, read_scores
+from trueodds.inputs.scores import HELD, is_multiclass, read_scores
 from trueodds.maps.multiclass import MulticlassMap
 from trueodds.maps.shapes import Grouped, Map, VennAbers
 from trueodds.tallies.tally import Tally
-from trueodds.workflows import notices
+from trueodds.workflows.calibrator.fitted import FORMAT_VERSION, Fitted
 from trueodds.workflows.notices import Fingerprint
-from trueodds.workflows.sources import read_source, refuse_beside_tally, with_groups
+from trueodds.workflows.sources import read_source
 
 if TYPE_CHECKING:
     from onnx import ModelProto
-
-FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """A map and what is known of its fit: all that a calibrator file holds."""
-
-    method: str
-    scale: Scale
-    map: Shaped
-    pos_label: str | None = None
-    classes: tuple[str, ...] | None = None
-    score_range: tuple[float, float] | None = None  # as held: percentages as probabilities
-    rows: Fingerprint | None = None
-    changed_classes: int | None = None
-
-    def __post_init__(self) -> None:
-        require(isinstance(self.map, Map | MulticlassMap), "it holds no map")
-        if isinstance(self.map, Map) and not is_probability(self.scale):
-            rule = f"its map takes the log-odds of probabilities, but its scale is {self.scale}"
-            require(not self.map.needs_probabilities, rule)
 
 
 class Calibrator:
@@ -123,51 +99,11 @@ class Calibrator:
 
     def fit_checked(self, rows: Tally | Rows | ClassRows, by: Column = None) -> Self:
         """`fit`, for workflows whose rows have been through the input gate."""
-        from trueodds.fits.binary import tally_for
+        from trueodds.workflows.calibrator.fitting import fit
 
-        if isinstance(rows, Tally):
-            refuse_beside_tally(by=by)
-            self._fitted = self._fit_tally(rows)
-        elif isinstance(rows, ClassRows):
-            require(by is None, "by is for binary scores. Fit each group's rows separately.")
-            self._fitted = self._fit_classes(rows)
-        else:
-            self._fitted = self._fit_tally(with_groups(tally_for(self.method, rows), rows, by))
+        self._fitted = fit(self.method, rows, by, self.bounded)
         self.scale = self._fitted.scale
         return self
-
-    def _fit_tally(self, tally: Tally) -> Fitted:
-        from trueodds.fits.binary import METHODS, fit_binary
-
-        check_choice("For binary scores, method", self.method, METHODS)
-        notices.check_both_classes(tally)
-        notices.warn_about_ranking(tally)
-        return Fitted(
-            self.method,
-            tally.scale,
-            fit_binary(self.method, tally, self.bounded),
-            pos_label=tally.pos_label,
-            score_range=(float(tally.low[0]), float(tally.high[-1])),
-            rows=Fingerprint.of(tally),
-        )
-
-    def _fit_classes(self, rows: ClassRows) -> Fitted:
-        from trueodds.fits.multiclass import METHODS, fit_multiclass
-
-        check_choice("For multiclass scores, method", self.method, METHODS)
-        several = rows.labels.min() < rows.labels.max()
-        require(several, "Fitting needs rows of at least two classes, but all have one label.")
-        notices.warn_about_accuracy(rows)
-        fitted = fit_multiclass(self.method, rows, self.bounded)
-        changed = 0 if self.method == "temperature" else _count_changed_classes(fitted, rows)
-        return Fitted(
-            self.method,
-            rows.scale,
-            fitted,
-            classes=rows.classes,
-            rows=Fingerprint.of(rows),
-            changed_classes=changed,
-        )
 
     @property
     def fitted(self) -> Fitted:
@@ -294,14 +230,6 @@ def _predict_classes(fitted: Fitted, scores: Column) -> Floats:
             f"shape {array.shape}. Pass one column per class."
         )
     return fitted.map.predict(read_matrix(np.atleast_2d(array), fitted.scale)).reshape(array.shape)
-
-
-def _count_changed_classes(fitted: MulticlassMap, rows: ClassRows) -> int:
-    changed = np.empty(len(rows), dtype=np.bool_)
-    for part in slices(len(rows), 8 * block_rows(rows.scores)):
-        scores = rows.scores[part]
-        changed[part] = fitted.predict(scores).argmax(axis=1) != scores.argmax(axis=1)
-    return int(changed.sum() if rows.counts is None else rows.counts[changed].sum())
 
 
 def _warn_if_probabilities(fitted: Fitted, held: Floats) -> None:

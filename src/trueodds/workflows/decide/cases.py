@@ -11,18 +11,16 @@ from trueodds.inputs.rows import Rows
 from trueodds.inputs.scores import to_probability
 from trueodds.tallies.memory import tally_rows
 from trueodds.tallies.tally import Tally, combine
-from trueodds.workflows.held_out import Trial
+from trueodds.workflows.held_out import Trial, Weighed
 from trueodds.workflows.splits import DEFAULT_FOLDS, Parts, make_parts
 
 
 @dataclass(frozen=True, eq=False)
-class Cases:
-    """One value per row, or per cell and outcome."""
+class Cases(Weighed):
+    """What is known of each case."""
 
     score: Floats
     outcome: Floats
-    weight: Floats
-    weight2: Floats
     amount: Floats
 
 
@@ -56,7 +54,7 @@ def _of_cells(tally: object) -> Cases:
     assert isinstance(tally, Tally)
     outcome, cell = np.nonzero(tally.sum("weight"))
     weight, weight2 = (tally.sum(name)[outcome, cell] for name in ("weight", "weight2"))
-    return Cases(tally.score[cell], tally.outcomes[outcome, 0], weight, weight2, np.ones(len(cell)))
+    return Cases(weight, weight2, tally.score[cell], tally.outcomes[outcome, 0], np.ones(len(cell)))
 
 
 def _row_folds(rows: Rows, amounts: Floats) -> tuple[Parts, list[Cases]]:
@@ -76,6 +74,6 @@ def _row_folds(rows: Rows, amounts: Floats) -> tuple[Parts, list[Cases]]:
             part = replace(part, counts=counts[taken].astype(np.float64))
         weight = part.weighted(np.ones(len(part)))
         weight2 = weight if part.weights is None else weight * part.weights
-        folds.append(Cases(part.scores, part.outcome_values, weight, weight2, amounts[taken]))
+        folds.append(Cases(weight, weight2, part.scores, part.outcome_values, amounts[taken]))
         tallies.append(tally_rows(part, losses=False))
     return Parts("stratified", len(folds), lambda own: combine([tallies[p] for p in own])), folds

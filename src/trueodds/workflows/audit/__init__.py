@@ -19,9 +19,9 @@ from trueodds.stats import paired
 from trueodds.stats.bins import check_bins
 from trueodds.stats.classes import top_label
 from trueodds.tallies.tally import Tally
-from trueodds.workflows.audit_calibrated import Source, calibrated, is_reused, read_as_fitted
-from trueodds.workflows.audit_classes import with_classes
-from trueodds.workflows.audit_figures import (
+from trueodds.workflows.audit.calibrated import Source, calibrated, is_reused, read_as_fitted
+from trueodds.workflows.audit.classes import with_classes
+from trueodds.workflows.audit.figures import (
     Evidence,
     Options,
     evidence_of,
@@ -29,7 +29,7 @@ from trueodds.workflows.audit_figures import (
     whole_audit,
     worst_first,
 )
-from trueodds.workflows.audit_result import Audit, Audits, Difference, Subgroup
+from trueodds.workflows.audit.result import Audit, Audits, Difference, Subgroup
 from trueodds.workflows.notices import REUSED_ROWS
 from trueodds.workflows.sources import read_source, refuse_beside_tally
 

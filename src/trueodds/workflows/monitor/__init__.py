@@ -15,18 +15,18 @@ from trueodds.inputs.matrix import ClassRows
 from trueodds.inputs.periods import read_days, read_times
 from trueodds.inputs.scores import is_probability
 from trueodds.tallies.tally import Tally
-from trueodds.workflows.monitor_batches import (
+from trueodds.workflows.monitor.batches import (
     Batch,
     batches_of_rows,
     batches_of_tally,
     fill_pending,
 )
-from trueodds.workflows.monitor_schedule import count_ready, sort_out
-from trueodds.workflows.monitor_state import Drift, Period, Settings, State, Waiting
+from trueodds.workflows.monitor.schedule import count_ready, sort_out
+from trueodds.workflows.monitor.state import Drift, Period, Settings, State, Waiting
 from trueodds.workflows.sources import read_source
 
 if TYPE_CHECKING:
-    from trueodds.workflows.compare import Comparison
+    from trueodds.workflows.compare.result import Comparison
 
 FORMAT_VERSION = 1
 _SHOWN = ("alarm", "alarm_at", "alpha", "tolerance", "evidence", "drift", "n_rows", "n_pending")

@@ -1,0 +1,1 @@
+"""The scikit-learn estimator. Nothing else in the library inherits from scikit-learn."""
