@@ -1,7 +1,6 @@
 import json
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ import trueodds as to
 
 every_method = pytest.mark.parametrize("method", BINARY_METHODS)
 Y, P = simulate(2000, 0.7, 0.3)
-STORED = Path(__file__).parents[1] / "stored"
 
 
 @pytest.mark.filterwarnings("ignore::trueodds.CalibrationWarning")
