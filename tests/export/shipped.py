@@ -52,7 +52,7 @@ def holding(shape, scale="probability"):
 def spline(seed, knots=14):
     rng = np.random.default_rng(seed)
     x, y = np.sort(rng.normal(0, 3, (2, knots)))
-    return Curve(x, y, tuple(rng.uniform(0.3, 2, 2)), "logit", squeeze=rng.uniform(1e-9, 1e-4))
+    return Curve(x, y, tuple(rng.uniform(0.3, 2, 2)), "logit")
 
 
 def joined(x, y):
@@ -76,7 +76,7 @@ def calibrator(name):
         "steps in a chain": spline(3).then(steps).then(beta),
         "close knots": joined([1e-290, 2e-290, 0.3, 0.3 + 1e-15], [0.1, 0.2, 0.5, 0.9]),
         # Constants that are 1 in single precision, which an optimiser may take for no-ops.
-        "nearly 1": Curve(np.zeros(1), np.zeros(1), (1 + 2e-8, 1 + 2e-8), "logit", squeeze=1e-8),
+        "nearly 1": Curve(np.zeros(1), np.zeros(1), (1 + 2e-8, 1 + 2e-8), "logit"),
     }
     return holding(shapes[name])
 

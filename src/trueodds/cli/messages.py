@@ -94,7 +94,7 @@ def reporting(ctx: click.Context) -> Iterator[None]:
 
 
 def _explain(error: Exception) -> str:
-    if isinstance(error, InputError):
+    if isinstance(error, InputError | ModuleNotFoundError):
         return str(error)
     if isinstance(error, OSError):
         return f"{error.strerror or error}" + (f": {error.filename}" if error.filename else ".")

@@ -7,7 +7,7 @@ import numpy as np
 try:
     from onnx import ModelProto, TensorProto, helper
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("ONNX export needs: pip install 'trueodds[onnx]'") from error
+    raise ModuleNotFoundError("ONNX export needs another package: pip install onnx") from error
 
 from trueodds import __version__
 from trueodds.base.atomic import PathLike, replacing

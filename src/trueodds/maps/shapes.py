@@ -49,7 +49,7 @@ class Map(Shaped):
 class Curve(Map):
     """Straight pieces between two links: `output_link(q)` against `input_link(score)`.
 
-    `squeeze` then pulls q that far in from both 0 and 1, keeping order; `bounds` clip it.
+    `bounds` then clip q.
     """
 
     shape: ClassVar[str] = "curve"
@@ -58,14 +58,12 @@ class Curve(Map):
     end_slopes: tuple[float, float]
     input_link: Link
     output_link: Link = "logit"
-    squeeze: float = 0.0
     bounds: tuple[float, float] = OPEN_UNIT
 
     def __post_init__(self) -> None:
         _check_steps(self.x, self.y, extra=0)
         require(len(self.x) > 0, "a curve needs a knot")
         require(min(self.end_slopes) >= 0, "the map must not decrease, but an end slope does")
-        require(0 <= self.squeeze < 0.5, "squeeze must be at least 0 and under 0.5")
         _check_probabilities(self.bounds, "bounds")
         if self.output_link == "identity":
             _check_probabilities(self.y, "y")
@@ -86,8 +84,6 @@ class Curve(Map):
         else:
             y = ops.piecewise(x, self.pieces)
         q = ops.expit(y) if self.output_link == "logit" else y
-        if self.squeeze:
-            q = q * (1 - 2 * self.squeeze) + self.squeeze
         return ops.clip(q, *self.bounds)
 
 

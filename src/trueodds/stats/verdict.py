@@ -50,7 +50,10 @@ def direction(judged: Binned, shown: Binned, top_label: bool) -> Direction:
     sample = judged.sample
     is_spread = len(sample.share) > FEW_SCORES and _RARE < sample.predicted < 1 - _RARE
     example = shown if is_spread and shown.error >= _MOST_OF * judged.error else judged
-    sureness = example.sure_gaps(example.table.low, example.table.high)
+    low, high = example.table.low, example.table.high
+    sureness = example.sure_gaps(low, high)
+    # If no bin is sure, the nearest to it goes by its noise, or the least scores would always win.
+    sureness = np.where(sureness > 0, sureness, sureness / (high - low + 1e-300)).clip(min=-0.5)
     index = (sureness + _illustrates(pattern, example)).argmax()
     if top_label:
         pattern = _OF_CONFIDENCE.get(pattern, pattern)
