@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -31,6 +32,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     names = {}
     for language, block in BLOCK.findall(page.read_text(encoding="utf-8")):
+        if "import onnxruntime" in block and not find_spec("onnxruntime"):
+            continue  # it has no build for the newest Python
         if language == "python":
             exec(compile(block, page.name, "exec"), names)
         elif language == "pycon":

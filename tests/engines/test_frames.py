@@ -162,7 +162,9 @@ def test_apply_equals_predict(engine, name):
     agreement.check_apply(*engine, name)
 
 
-def test_awkward_column_names(engine):
+def test_awkward_column_names(engine, request):
+    if "duckdb" in request.node.name and duckdb.__version__.startswith("1."):
+        pytest.skip("before DuckDB 2, a relation reads a.b as the column b of the table a")
     agreement.check_awkward_column_names(*engine)
 
 

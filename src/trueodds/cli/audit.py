@@ -117,4 +117,5 @@ def _of_arrays(data: "Loaded", settings: dict[str, Any]) -> Any:
 
 def _named(audit: "Audit", name: str, n_missing: int) -> "Audit":
     before = audit.before and replace(audit.before, n_missing=n_missing)
-    return replace(audit, name=f"{audit.name} {name}".strip(), n_missing=n_missing, before=before)
+    name = name if audit.name in ("", name) else f"{audit.name} {name}"  # as "calibrated score"
+    return replace(audit, name=name, n_missing=n_missing, before=before)
