@@ -255,7 +255,10 @@ def design_table(rng, runs):
         "1%, low negatives down-sampled": lambda: rare.audit(rng, 3_000, 10, low_negatives),
     }
     names = ["ece", "brier", "auc", "slope", "observed_expected", "false p_value < 0.05"]
-    found = {n: shares(outcome(population, f()) for _ in range(runs)) for n, f in designs.items()}
+    found = {
+        name: shares(outcome(rare if "1%" in name else population, draw()) for _ in range(runs))
+        for name, draw in designs.items()
+    }
     table(["Design", *names], [[n, *map(r.get, names)] for n, r in found.items()])
 
 

@@ -116,7 +116,7 @@ def late_labels_alarm(seed, shown, maturity=0, rows=500):
     for today in range(7, 7 * WEEKS + 1, 7):
         known = known_on < today
         seen = (days < today) & (days >= today - 56) & (known | (shown == "empty"))
-        dates = np.datetime64("2024-01-01") + days[seen]
+        dates = np.datetime64("2024-01-01") + days[seen].astype("m8[D]")
         with warnings.catch_warnings(action="ignore", category=to.CalibrationWarning):
             monitor.update(np.where(known, labels, np.nan)[seen], scores[seen], period=dates)
     assert len(monitor.periods) > 40

@@ -41,7 +41,7 @@ def rows(n, kind="plain"):
         "group": rng.integers(min(1000, n // 300), size=n),
         "customer": rng.integers(n // 5, size=n),
         "amount": rng.lognormal(4, 1, n),
-        "day": np.datetime64("2024-01-01") + np.arange(n) * 364 // n,
+        "day": np.datetime64("2024-01-01") + (np.arange(n) * 364 // n).astype("m8[D]"),
     } | ({"weight": np.where(label, 1.0, 10.0)} if kind == "weights" else {})
 
 

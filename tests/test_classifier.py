@@ -41,6 +41,10 @@ CHECKS = [
 ]
 
 
+# From 1.10, scikit-learn prefers predict_proba, and its sigmoid reads the log-odds of that.
+READS_PROBABILITIES = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+
+
 class Spy(LogisticRegression):
     seen = []  # noqa: RUF012
 
@@ -59,7 +63,12 @@ def test_estimator_checks(estimator, check):
 @pytest.mark.parametrize("method", ["sigmoid", "isotonic"])
 @pytest.mark.parametrize("estimator", [LogisticRegression(), GaussianNB(), LinearSVC()], ids=repr)
 def test_agrees_with_scikit_learn(estimator, method, ensemble):
-    ours = to.CalibratedClassifier(estimator, to.Calibrator(method, bounded=False), 3, ensemble)
+    same = to.Calibrator(method, bounded=False)
+    if READS_PROBABILITIES and isinstance(estimator, GaussianNB) and method == "sigmoid":
+        same = "logistic"
+    if READS_PROBABILITIES and isinstance(estimator, LogisticRegression) and method == "isotonic":
+        pytest.skip("the blocks agree, but the lines that join them are straight on another scale")
+    ours = to.CalibratedClassifier(estimator, same, 3, ensemble)
     theirs = CalibratedClassifierCV(estimator, method=method, cv=3, ensemble=ensemble)
     expected = theirs.fit(X, Y).predict_proba(X)
     np.testing.assert_allclose(ours.fit(X, Y).predict_proba(X), expected, atol=1e-5)

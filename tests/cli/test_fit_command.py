@@ -24,7 +24,12 @@ def test_fit_keeps_auto_by_default(run, rows):
 def test_folds_follow_time_or_clusters(run_json, write):
     labels, scores = simulate(600)
     days = np.arange(600)[::-1] // 5
-    write(score=scores, label=labels, step=days, day=np.datetime64("2024-01-01") + days)
+    write(
+        score=scores,
+        label=labels,
+        step=days,
+        day=np.datetime64("2024-01-01") + days.astype("m8[D]"),
+    )
     line = "fit rows.csv -o cal.json --method logistic"
     expected = to.compare(labels, scores, ["logistic"], time=days).to_dict()
     assert run_json(f"{line} --time step") == run_json(f"{line} --time day") == expected

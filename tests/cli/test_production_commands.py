@@ -14,7 +14,10 @@ from trueodds.cli import loading
 def log(run):
     """Twelve weeks, of which the last four have drifted."""
     labels, scores = np.hstack([simulate(8_000), simulate(4_000, shift=1, seed=1)])
-    times = np.datetime64("2024-01-01T00:00:00") + np.arange(12_000) * 604_800 // 1_000
+    times = (
+        np.datetime64("2024-01-01T00:00:00")
+        + np.arange(12_000) * np.timedelta64(604_800, "s") // 1_000
+    )
     frame = pd.DataFrame({"score": scores, "label": labels, "time": times, "n": 1 + (scores < 0.1)})
     frame.to_csv("log.csv", index=False)
     return frame

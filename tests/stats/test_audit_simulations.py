@@ -38,6 +38,7 @@ def rng():
     ("n_rows", "rate", "model", "tied", "keep_one_in"),
     [
         (200, 0.01, ("high", 0), False, 1),
+        (200, 0.01, ("timid", 2), True, 1),
         (200, 0.1, ("extreme", 1), False, 10),
         (200, 0.5, ("high", 0), True, 10),
         (2_000, 0.01, ("high", 0), False, 10),

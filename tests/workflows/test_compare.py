@@ -84,7 +84,7 @@ def test_grouped_folds_keep_repeats_from_flattering_isotonic(cv):
 
 def test_time_ordered_folds_fit_on_the_past_only():
     shuffled = np.random.default_rng(0).permutation(3000)
-    days = np.datetime64("2020-01-01") + shuffled
+    days = np.datetime64("2020-01-01") + shuffled.astype("m8[D]")
     by_column = to.compare(Y[shuffled], P[shuffled], ["beta"], time=days)
     in_order = to.compare(Y, P, ["beta"], TimeSeriesSplit(5))
     assert by_column.gain.value == pytest.approx(in_order.gain.value)

@@ -13,12 +13,13 @@ from scipy.special import expit, logit
 import trueodds as to
 
 MONDAY = np.datetime64("2024-01-01")
+DAY = np.timedelta64(1, "D")
 SAVED = Path(__file__).parents[1] / "saved" / "monitor-v1.json"
 
 
 def dated(weeks=8, rows=700, **drift):
     labels, scores = simulate(weeks * rows, **drift)
-    return labels.astype(float), scores, MONDAY + np.arange(weeks * rows) * 7 // rows
+    return labels.astype(float), scores, MONDAY + np.arange(weeks * rows) * 7 * DAY // rows
 
 
 def fed(monitor, rows, which=slice(None), **options):
@@ -152,8 +153,8 @@ def test_a_period_that_comes_again_with_other_rows_is_reported():
 def test_daily_runs_count_whole_weeks_once(tmp_path, window):
     rows = dated(weeks=3)
     to.Monitor(every="week").save(state := tmp_path / "state.json")
-    for today in (MONDAY + np.arange(21)).repeat(2)[:: 1 if window > 1 else 2]:
-        fed(to.Monitor.load(state), rows, (rows[2] <= today) & (rows[2] > today - window)).save(
+    for today in (MONDAY + np.arange(21) * DAY).repeat(2)[:: 1 if window > 1 else 2]:
+        fed(to.Monitor.load(state), rows, (rows[2] <= today) & (rows[2] > today - window * DAY)).save(
             state
         )
     monitor, at_once = to.Monitor.load(state), fed(to.Monitor(every="week"), rows)
@@ -214,7 +215,7 @@ def test_periods_are_named_by_their_start_in_utc(every, name):
 @pytest.mark.filterwarnings("error")
 def test_pending_labels_wait_and_then_count_as_if_never_late():
     labels, scores, days = rows = dated()
-    late = np.where((days >= MONDAY + 35) & (labels == 0), np.nan, labels)
+    late = np.where((days >= MONDAY + 35 * DAY) & (labels == 0), np.nan, labels)
     monitor = fed(to.Monitor(every="week"), (late, scores, days))
     assert (len(monitor.periods), monitor.n_pending) == (5, np.isnan(late).sum())
     assert fed(monitor, rows).to_dict() == fed(to.Monitor(every="week"), rows).to_dict()

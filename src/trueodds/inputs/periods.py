@@ -40,13 +40,14 @@ def read_times(values: Column, name: str) -> AnyArray:
 def period_starts(times: AnyArray, every: Every) -> AnyArray:
     """The start of each time's period. Weeks start on Monday."""
     length, unit = _LENGTHS[every]
-    starts = times.astype(f"datetime64[{unit}]")
-    return starts - (starts.astype(np.int64) - (every == "week") * _FIRST_MONDAY) % length
+    steps = times.astype(f"datetime64[{unit}]").astype(np.int64)
+    starts = steps - (steps - (every == "week") * _FIRST_MONDAY) % length
+    return starts.astype(f"datetime64[{unit}]")
 
 
 def period_end(name: str, every: Every) -> Any:
     """When the next period starts."""
-    return np.datetime64(name) + _LENGTHS[every][0]
+    return np.datetime64(name) + np.timedelta64(*_LENGTHS[every])  # type: ignore[call-overload]
 
 
 def read_days(value: object, name: str) -> float:

@@ -1,5 +1,6 @@
 """Brier score, log loss and AUC with their intervals, and the CORP decomposition of a score."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,8 @@ def decompose(sample: Sample, blocks: Tally, name: str) -> Decomposition:
         "discrimination": gain_over(uncertainty, row_losses(np.array([sample.rate]))),
         "uncertainty": bounded(uncertainty, ends.min(), float(peak), 0, 1, prevalence.method),
     }
+    if not sample.has_both_outcomes:  # the scores might have told the missing outcome apart
+        parts["discrimination"] = replace(parts["discrimination"], high=parts["uncertainty"].high)
     return Decomposition(**{part: e.value for part, e in parts.items()}, intervals=parts)
 
 

@@ -35,7 +35,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         Wrap a fitted one in `sklearn.frozen.FrozenEstimator` to calibrate it on all given rows.
     method : str or Calibrator
         "sigmoid" and "isotonic" read `decision_function` where there is one, as scikit-learn
-        does, and so does a Calibrator on the logit or margin scale. The others prefer
+        does up to 1.9, and so does a Calibrator on the logit or margin scale. The others prefer
         `predict_proba`.
     cv : int, splitter or iterable of splits
         A number means stratified folds, which keep groups whole if `fit` is given `groups`.
