@@ -154,9 +154,8 @@ def test_daily_runs_count_whole_weeks_once(tmp_path, window):
     rows = dated(weeks=3)
     to.Monitor(every="week").save(state := tmp_path / "state.json")
     for today in (MONDAY + np.arange(21) * DAY).repeat(2)[:: 1 if window > 1 else 2]:
-        fed(to.Monitor.load(state), rows, (rows[2] <= today) & (rows[2] > today - window * DAY)).save(
-            state
-        )
+        recent = (rows[2] <= today) & (rows[2] > today - window * DAY)
+        fed(to.Monitor.load(state), rows, recent).save(state)
     monitor, at_once = to.Monitor.load(state), fed(to.Monitor(every="week"), rows)
     assert counted(monitor) == counted(at_once) == [("2024-01-01", 700), ("2024-01-08", 700)]
     assert monitor.waiting == at_once.waiting
