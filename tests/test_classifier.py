@@ -195,3 +195,30 @@ def test_boosting_libraries(library, features, labels):
     raw = model.estimators_[0].predict_proba(features[600:])
     calibrated = model.predict_proba(features[600:])
     assert to.metrics.log_loss(labels[600:], calibrated) < to.metrics.log_loss(labels[600:], raw)
+
+
+def test_the_calibrator_knows_the_estimators_classes():
+    model = to.CalibratedClassifier(GaussianNB()).fit(X[:600], Y[:600] + 1)
+    scores = model.estimators_[0].predict_proba(X[600:])
+    audit = to.audit(Y[600:] + 1, scores, calibrator=model.calibrators_[0])
+    assert (audit.pos_label, audit.auc.value > 0.7) == ("2", True)
+
+
+@pytest.mark.parametrize("ensemble", [False, True])
+def test_rows_of_zero_weight_are_as_if_absent(ensemble):
+    kept = np.arange(len(Y)) % 3 > 0
+    model = to.CalibratedClassifier(GaussianNB(), ensemble=ensemble)
+    expected = model.fit(X[kept], Y[kept], np.ones(kept.sum())).predict_proba(X)
+    np.testing.assert_allclose(model.fit(X, Y, kept * 1.0).predict_proba(X), expected)
+
+
+def test_an_ensemble_passes_over_a_fold_of_one_class():
+    labels = np.where(np.arange(len(Y)) < 750, Y, 0)
+    model = to.CalibratedClassifier(GaussianNB(), cv=TimeSeriesSplit(5), ensemble=True)
+    with pytest.warns(to.CalibrationWarning, match="1 of 5 folds"):
+        assert len(model.fit(X, labels).calibrators_) == 4
+
+
+def test_three_pairs_are_not_taken_for_three_classes():
+    with pytest.raises(to.InputError, match="ovr"):
+        to.CalibratedClassifier(SVC(decision_function_shape="ovo")).fit(X3, Y3)

@@ -64,8 +64,8 @@ FAULTS = {
     "three classes": (
         {"label": [2, 1, 0, 1]},
         {},
-        "Column 'label' must hold two classes, but holds '0', '1', '2'. Mend the stray labels, "
-        "or for multiclass give one score column per class.",
+        "Column 'label' must hold two classes, but holds '0', '1', '2'. Mend the stray labels. For "
+        "multiclass, label each confidence as right or wrong, or give one score column per class.",
     ),
     "unknown positive class": (
         {"label": ["good", "bad", "good", "bad"]},

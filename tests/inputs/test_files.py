@@ -86,7 +86,7 @@ def test_spellings_give_the_clean_rows(read, spelling):
         (CLEAN.replace("id", "score"), "more than one column named 'score'"),
         (CLEAN.replace("008", "é").encode("latin-1"), "UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
-        (gzip.compress(CLEAN.encode())[:-12], "Cannot read"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "Cannot read"),
         ('{"score": 0.5, "label": 1}\n{"score": 0.', "Cannot read"),
         (b"PAR1 and no more", "Cannot read"),
         (b"PK\x03\x04 and no more", "as a workbook"),
@@ -245,3 +245,48 @@ def test_nan_and_null_in_parquet_are_missing(tmp_path):
 def test_duckdb_may_not_fetch_extensions(read):
     settings = "SELECT value FROM duckdb_settings() WHERE name LIKE 'auto%_known_extensions'"
     assert read(CLEAN).database.run(settings) == [("false",), ("false",)]
+
+
+@pytest.mark.parametrize("mark", [",", "\t"])
+@pytest.mark.parametrize(
+    "texts",
+    [['"Best film', "fine", 'a 55"', "ok"], ['"Hello" she said', "a", "b", "c"], ['"open', "a"]],
+)
+def test_a_stray_quote_swallows_no_rows(read, mark, texts):
+    lines = [["score", "text", "label"], ["0.5", "first", "0"], *(["0.5", t, "1"] for t in texts)]
+    with pytest.raises(InputError, match=r"quote on line 3|line 3 may have a stray"):
+        read("".join(mark.join(line) + "\n" for line in lines))
+
+
+def test_text_that_is_quoted_over_several_lines_is_one_cell(read):
+    assert_clean(read('score,label,text\n0.25,0,"Dear all\nwell, yes, no"\n0.853,1,a\n0.5,1,b\n'))
+
+
+@pytest.mark.parametrize("opening", ["Average score", "Total (3 rows)"])
+def test_longer_names_of_a_summary_row(read, opening):
+    with pytest.raises(InputError, match="sums up"):
+        read(f"{CLEAN}{opening},0.5,1\n")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_folder_names_add_columns_and_replace_none(tmp_path, suffix):
+    for city in ("New%20York", "__HIVE_DEFAULT_PARTITION__"):
+        (folder := tmp_path / "label=1" / f"city={city}").mkdir(parents=True)
+        getattr(pl.DataFrame({"score": [0.5], "label": [0]}), f"write_{suffix}")(folder / "part")
+    table = read_table(tmp_path / "label=1", FIELDS | {"by": Field("city", "key", "keep")})
+    assert table.relation.fetchall() == [(0.5, 0, "New York"), (0.5, 0, None)]
+
+
+def test_milliseconds_are_not_taken_for_seconds(read):
+    content, fields = "t\n1704067200000\n", {"time": Field("t", "date")}
+    assert read(content, fields, date_format="unix_ms").relation.fetchall() == [
+        (datetime(2024, 1, 1),)
+    ]
+    with pytest.raises(InputError, match="unix_ms"):
+        read(content, fields, date_format="unix")
+
+
+def test_rows_keep_their_order_every_time(read):
+    """A last line with no line end goes to another thread, so a race shows on three rows."""
+    for _ in range(20):
+        assert_clean(read(SPELLINGS["json lines"]))

@@ -1,4 +1,5 @@
 import json
+import warnings
 
 import numpy as np
 import pytest
@@ -118,3 +119,37 @@ def test_wrong_certainties_and_tiny_inputs_still_report():
 def test_a_splitter_that_repeats_rows_is_refused():
     with pytest.raises(to.InputError, match="held out once"):
         to.compare(Y, P, cv=ShuffleSplit(3, random_state=0))
+
+
+def test_multiclass_counts_are_split_across_the_folds():
+    scores, labels = np.repeat(np.eye(3) * 0.85 + 0.05, 3, axis=0), np.tile([0, 1, 2], 3)
+    counts = np.where(scores.argmax(axis=1) == labels, 600, 200)
+    counted = to.compare(labels, scores, "temperature", counts=counts)
+    repeated = to.compare(labels.repeat(counts), scores.repeat(counts, axis=0), "temperature")
+    assert counted.gain.value == pytest.approx(repeated.gain.value, abs=0.002)
+
+
+def test_the_order_of_rows_has_no_say_in_folds_of_rows():
+    rng = np.random.default_rng(0)
+    scores, labels, amounts = (
+        rng.dirichlet([1, 1, 1], 600),
+        rng.integers(3, size=600),
+        rng.random(600),
+    )
+
+    def gains(rows):
+        compared = to.compare(labels[rows], scores[rows], "temperature")
+        costs = {"review_cost": 0.2, "amounts": amounts[rows]}
+        return compared.gain.value, to.decide(
+            labels[rows] == 0, scores[rows, 0], **costs
+        ).saving.value
+
+    with warnings.catch_warnings(action="ignore"):
+        assert gains(rng.permutation(600)) == pytest.approx(gains(np.arange(600)))
+
+
+def test_times_in_text_are_ordered_by_their_numbers():
+    labels, scores = simulate(1_200, 0.5)
+    month = np.arange(1_200) // 100 + 1
+    as_text = to.compare(labels, scores, "logistic", time=[f"2024-{m}" for m in month])
+    assert as_text.gain == to.compare(labels, scores, "logistic", time=month).gain

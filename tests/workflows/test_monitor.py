@@ -327,3 +327,64 @@ def test_published_forecasts(data_dir):
     assert not watch("nfl_elo.csv", "elo_prob1", "result1", every="year").alarm
     strict = watch("nfl_elo.csv", "elo_prob1", "result1", every="year", tolerance=0.01)
     assert (strict.drift.onset, strict.alarm_at) == ("1920", "1925")
+
+
+def test_batches_of_one_day_add_up_once():
+    monitor = to.Monitor(every="week")
+    feeds = [(0, 500, 0), (1, 50, 0), (2, 500, 4), (3, 900, 0), (4, 500, 2), (1, 50, 0), (5, 1, 7)]
+    for seed, n_rows, day in feeds:
+        monitor.update(*simulate(n_rows, seed=seed), period=MONDAY + day * DAY)
+    assert counted(monitor) == [("2024-01-01", 2_450)]
+
+
+def test_a_file_that_grows_within_one_day_replaces_its_earlier_copy():
+    labels, scores = simulate(900)
+    monitor = to.Monitor(every="week")
+    for stop in (300, 900):
+        monitor.update(labels[:stop], scores[:stop], period=MONDAY)
+    assert monitor.waiting[0].n_rows == 900
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_one_empty_label_a_batch_does_not_switch_the_monitor_off(named):
+    monitor = to.Monitor()
+    for week in range(6):
+        labels, scores = simulate(2_000, shift=1, seed=week)
+        monitor.update([None, *labels[1:]], scores, period=week if named else None)
+    assert (monitor.alarm, monitor.n_rows, len(monitor.waiting)) == (True, 5 * 1_999, 1)
+
+
+def test_unnamed_rows_that_come_again_with_their_labels_count_once():
+    labels, scores = simulate(2_000)
+    monitor = to.Monitor().update([None, *labels[1:]], scores).update(labels, scores)
+    assert (counted(monitor), monitor.waiting) == ([("1", 2_000)], ())
+
+
+def test_files_of_several_weeks_with_a_few_empty_labels_are_all_counted():
+    labels, scores, days = dated(12)
+    labels[::700] = np.nan
+    monitor = to.Monitor(every="week")
+    for start in range(0, 8_400, 2_800):
+        fed(monitor, (labels, scores, days), slice(start, start + 2_800))
+    assert len(monitor.periods) == 8
+
+
+def test_a_backfill_does_not_pass_for_the_present():
+    rows, monitor = dated(), to.Monitor(every="week")
+    fed(monitor, rows, slice(2_800, None))
+    with pytest.warns(to.CalibrationWarning, match="older than one already counted"):
+        fed(monitor, rows, slice(2_800))
+    assert (len(monitor.periods), reasons(monitor).count("late")) == (3, 4)
+
+
+def test_one_mistyped_year_does_not_age_the_other_periods():
+    labels, scores, days = dated()
+    days[0] += 730 * DAY
+    monitor = fed(to.Monitor(every="week", maturity=14), (labels, scores, days))
+    assert reasons(monitor) == ["immature", "immature", "open", "open"]
+
+
+@pytest.mark.parametrize("names", [["Q4 2023", "Q1 2024"], ["30/12/23", "13/01/24"]])
+def test_named_periods_keep_their_order(names):
+    monitor = to.Monitor().update(*simulate(200), period=np.repeat(names, 100))
+    assert [period.name for period in monitor.periods] == names

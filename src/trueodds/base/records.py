@@ -101,7 +101,7 @@ def _record(kind: Any, value: Any, name: str, depth: int) -> Any:
         family = {shape: cls for shape, cls in Shaped.shapes.items() if issubclass(cls, kind)}
         check_choice(f"the shape of {name}", entries.get("shape"), family)
         kind = family[entries.pop("shape")]
-    unknown = entries.keys() - {f.name for f in fields(kind)}
+    unknown = entries.keys() - {f.name for f in fields(kind) if f.name[0] != "_"}
     require(not unknown, f"{name} has unknown entries: {listing(sorted(unknown))}")
     needed = [f.name for f in fields(kind) if f.default is f.default_factory is MISSING]
     absent = [key for key in needed if key not in entries]

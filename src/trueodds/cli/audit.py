@@ -60,12 +60,15 @@ def command(
     """
     from trueodds.cli.loading import fitted_scale, key, load
     from trueodds.cli.output import present, protect
+    from trueodds.inputs.labels import Remembered
 
     protect([rows["file"], calibrator], [html])
     settings: dict[str, Any] = {"n_bins": n_bins, "strategy": strategy, "tolerance": tolerance}
     if calibrator is not None:
         settings["calibrator"] = saved = trueodds.load(calibrator)
         rows["scale"] = fitted_scale(saved, rows["scale"])
+        if saved.fitted.pos_label and not rows["pos_label"]:
+            rows["pos_label"] = Remembered(saved.fitted.pos_label)
     data = load({"by": key(by), "cluster": key(cluster)}, side_by_side=True, **rows)
     use_tallies = data.is_large and cluster is None
     result = _of_tallies(data, settings) if use_tallies else _of_arrays(data, settings)

@@ -11,9 +11,17 @@ import numpy as np
 
 from trueodds.base.atomic import replacing
 from trueodds.base.blocks import slices
-from trueodds.base.errors import InputError, warn
+from trueodds.base.errors import InputError
 from trueodds.base.types import AnyArray, Floats
-from trueodds.cli.loading import column_order, in_columns, key, open_table, score_field, with_places
+from trueodds.cli.classes import check_pair, fitted_order
+from trueodds.cli.loading import (
+    in_columns,
+    key,
+    open_table,
+    score_field,
+    warn_if_ungrouped,
+    with_places,
+)
 from trueodds.cli.messages import working
 from trueodds.inputs.files.arrays import ArrayFile, read_arrays
 from trueodds.inputs.files.table import Table, reading
@@ -55,8 +63,7 @@ def calibrate_file(
     **options: Any,
 ) -> Counts:
     """Write `file` to `output`, with `column` added. The options are those of `read_table`."""
-    if by is None and isinstance(calibrator.fitted.map, Grouped):
-        warn("This calibrator has a map per group, but without --by all rows get the pooled map.")
+    warn_if_ungrouped(calibrator, by)
     scores = score_field(",".join(score), calibrator.fitted.scale, "keep")
     table = open_table(file, {"score": scores, "by": key(by)}, **options)
     counts = Counts(n_rows=table.n_rows)
@@ -74,7 +81,7 @@ def _predict(calibrator: Calibrator, scores: AnyArray, by: Any, counts: Counts) 
         counts.n_outside_range += calibrator.count_outside_range(scores)
     if by is not None and isinstance(shape, Grouped):
         names, codes = factorize(by)
-        counts.n_unseen_group += int(np.count_nonzero(~np.isin(names, shape.names)[codes]))
+        counts.n_unseen_group += int(np.count_nonzero(np.isin(names, shape.unseen(names))[codes]))
     return output
 
 
@@ -83,10 +90,12 @@ def _copy_table(
 ) -> None:
     sources = [table.fields[role].column for role in table.roles("score")]
     names = [column] if len(sources) == 1 else [f"{column}_{name}" for name in sources]
+    check_pair(sources, calibrator.fitted.pos_label)
+    order = fitted_order(calibrator, sources) or list(range(len(sources)))
     copy = Copy(table, names, output)
     with reading(table.source.name):
         table.stage()
-        blocks = _blocks(calibrator, table, column_order(calibrator, sources), counts)
+        blocks = _blocks(calibrator, table, order, counts)
         if output != "-":
             with replacing(output) as draft:
                 copy.write(blocks, draft)

@@ -33,14 +33,18 @@ def command(
 
     from trueodds.base.atomic import write_text
     from trueodds.base.errors import InputError
+    from trueodds.cli.loading import warn_if_ungrouped
     from trueodds.cli.output import protect
 
+    output = None if (form, output) == ("sql", "-") else output
     if form == "onnx" and output is None:
         output = str(Path(calibrator).with_suffix(".onnx"))
         if Path(output).exists():  # it may well be the model itself
             raise InputError(f"{output} exists. Name the file to write with -o.")
     protect([calibrator], [output])
     saved = trueodds.load(calibrator)
+    if form == "sql":
+        warn_if_ungrouped(saved, by)
     if output is None:
         click.echo(saved.to_sql(score, dialect, by))
         return

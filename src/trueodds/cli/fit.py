@@ -70,6 +70,7 @@ def command(
         settings |= data.keywords | {"classes": data.class_names()}
     with working("Comparing methods on held-out folds"):
         result = trueodds.compare(*source, **settings)
-    result.calibrator.save(output)
+    columns = tuple(data.class_columns() or ()) or None
+    trueodds.Calibrator.of(replace(result.calibrator.fitted, columns=columns)).save(output)
     present(replace(result, n_missing=data.table.n_missing), as_json, html, detail)
     notice(f"Saved the {result.best} calibrator to {output}.")

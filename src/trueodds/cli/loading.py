@@ -4,20 +4,20 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from os.path import commonprefix
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from trueodds.base.errors import InputError
+from trueodds.base.errors import InputError, warn
 from trueodds.base.limits import MAX_LOADED_CELLS, check_limit
 from trueodds.base.types import AnyArray
+from trueodds.cli.classes import check_pair, fitted_order, spelled_classes
 from trueodds.cli.messages import REWORD, notice, working
 from trueodds.inputs.files.arrays import ArrayFile, is_array_file
-from trueodds.inputs.files.locate import plain_name
 from trueodds.inputs.files.table import Field, Table, read_table, reading
-from trueodds.inputs.keys import factorize, key_text
+from trueodds.inputs.keys import MISSING_KEY, factorize, key_text
 from trueodds.inputs.labels import interpret_labels
+from trueodds.maps.shapes import Grouped
 
 if TYPE_CHECKING:
     from trueodds.tallies.tally import Tally
@@ -51,6 +51,11 @@ def fitted_scale(calibrator: "Calibrator", stated: str | None) -> str:
             "Give it the same kind, and leave out --scale."
         )
     return scale
+
+
+def warn_if_ungrouped(calibrator: "Calibrator", by: str | None) -> None:
+    if by is None and isinstance(calibrator.fitted.map, Grouped):
+        warn("This calibrator has a map per group, but without --by all rows get the pooled map.")
 
 
 def open_table(file: str, fields: Mapping[str, Field | None], **options: Any) -> Table | ArrayFile:
@@ -111,7 +116,7 @@ class Loaded:
     @property
     def is_large(self) -> bool:
         """Whether to use `tally` rather than `arrays`, where the job allows either."""
-        if not isinstance(self.table, Table) or any(map(self._class_columns, self.models.values())):
+        if not isinstance(self.table, Table) or any(map(self.class_columns, self.models.values())):
             return False
         return not self.exact and self.table.n_stored > LOADED_ROWS
 
@@ -124,6 +129,11 @@ class Loaded:
         with working("Loading the rows"):
             arrays = self.table.arrays()
         self._count_missing(self.table.n_missing)
+        for columns in map(self.class_columns, self.models.values()):
+            if columns and len(columns) == 2:
+                labels = [name for name in factorize(arrays["label"])[0] if name != MISSING_KEY]
+                last = self.classes.split(",")[-1].strip() if self.classes else None
+                check_pair(columns, interpret_labels(labels, self.pos_label or last, "labels")[1])
         return arrays
 
     @property
@@ -134,17 +144,17 @@ class Loaded:
 
     def in_fitted_order(self, calibrator: "Calibrator") -> tuple[AnyArray, Sequence[str] | None]:
         """The scores and their classes, with the columns as the calibrator expects them."""
-        names = self.class_names(calibrator.fitted.classes)
-        if names is None or len(names) != self.arrays["score"].shape[-1]:
-            return self.arrays["score"], names
-        order = column_order(calibrator, names)
-        return self.arrays["score"][:, order], [names[column] for column in order]
+        scores, known = self.arrays["score"], calibrator.fitted.classes
+        names = self.class_names(known) if self.classes else self.class_columns()
+        if order := names and len(names) == scores.shape[-1] and fitted_order(calibrator, names):
+            return scores[:, order], known
+        return scores, self.class_names(known)
 
     def class_names(self, known: Sequence[str] | None = None) -> Sequence[str] | None:
         """Each score column's label: as given, or as the columns' names spell the labels."""
         if self.classes is not None:
             return [name.strip() for name in self.classes.split(",")]
-        columns = self._class_columns("score")
+        columns = self.class_columns()
         return columns and spelled_classes(columns, known or factorize(self.arrays["label"])[0])
 
     def tally(self, role: str = "score", n_bins: int = 10, frame: Any = None) -> "Tally":
@@ -165,10 +175,11 @@ class Loaded:
         if len(self.models) > 1:
             cells = replace(cells, n_missing=self.table.n_missing)
         if role == "score":
-            self._count_missing(cells.n_missing)
+            self._count_missing(cells.n_missing if frame is None else self.table.n_missing)
         return cells
 
-    def _class_columns(self, role: str) -> list[str] | None:
+    def class_columns(self, role: str = "score") -> list[str] | None:
+        """The file's names for the columns, if there is one for each class."""
         roles = self.table.roles(role)
         return [self.table.fields[part].column for part in roles] if len(roles) > 1 else None
 
@@ -213,23 +224,3 @@ def in_columns(message: str, table: Table | ArrayFile) -> str:
 def with_places(message: str, place: Callable[[int], str]) -> str:
     """The gate counts rows from 0, among those that it was given. People count lines."""
     return re.sub(r"(?<= at )row (\d+)(?=\))", lambda found: place(int(found[1])), message)
-
-
-def column_order(calibrator: "Calibrator", columns: Sequence[str]) -> list[int]:
-    """The score columns in the order of the calibrator's classes, if their names spell those."""
-    known = calibrator.fitted.classes or [str(number) for number in range(len(columns))]
-    spelled = spelled_classes(columns, known) if len(columns) > 2 else None
-    if spelled is None or len(known) != len(columns):
-        return list(range(len(columns)))
-    return [spelled.index(name) for name in known]
-
-
-def spelled_classes(columns: Sequence[str], labels: Sequence[str]) -> list[str] | None:
-    """Columns p_dog, p_cat and p_fox name the classes dog, cat and fox, if the labels are those."""
-    shared = len(commonprefix(list(columns)))  # noqa: RUF071
-    label_of = {plain_name(label): label for label in labels}
-    for start in range(shared + 1):
-        names = [column[start:] for column in columns]
-        if label_of.keys() <= set(map(plain_name, names)):
-            return [label_of.get(plain_name(name), name) for name in names]
-    return None

@@ -58,7 +58,9 @@ def in_flags(message: str, command: click.Command) -> str:
         name, value = found["name"] or found["passed"], found["value"]
         flag = "--" + _OPTION_OF.get(name or "", name or "").replace("_", "-")
         opens_rule = found.start() == 0 and message.startswith(" must be", found.end())
-        if flag not in flags or not (value or found["passed"] or "_" in name or opens_rule):
+        if flag not in flags or message.startswith("/", found.end()):  # as in the path by=x/a.csv
+            return found[0]
+        if not (value or found["passed"] or "_" in name or opens_rule):
             return found[0]
         shown = re.sub(r"^'([\w.-]+)'$", r"\1", value or "")
         return f"{flag} {shown}".strip()

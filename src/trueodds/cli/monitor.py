@@ -58,6 +58,7 @@ def command(
     from trueodds.cli.loading import fitted_scale, load
     from trueodds.cli.output import present, protect
     from trueodds.inputs.files.table import Field
+    from trueodds.inputs.labels import Remembered
 
     protect([rows["file"], calibrator], [state, refit, html])
     given = {name: value for name in _SETTINGS if (value := rows.pop(name)) is not None}
@@ -66,7 +67,9 @@ def command(
         given["scale"] = "probability" if shipped else rows["scale"]
     monitor = _resume(state, given)
     rows["scale"] = fitted_scale(shipped, rows["scale"]) if shipped else monitor.settings.scale
-    rows["pos_label"] = rows["pos_label"] or monitor.pos_label
+    monitor.pin_calibrator(shipped)
+    earlier = monitor.pos_label or (shipped.fitted.pos_label if shipped else None)
+    rows["pos_label"] = rows["pos_label"] or Remembered.of(earlier)
     data = load({"time": Field(time, "date")}, keep_unlabelled=True, **rows)
     (_feed_from_engine if data.is_large else _feed_arrays)(monitor, data, shipped, as_of)
     monitor.n_missing = data.table.n_missing
@@ -119,8 +122,9 @@ def _feed_from_engine(
     monitor: "Monitor", data: "Loaded", shipped: "Calibrator | None", as_of: str | None
 ) -> None:
     """One tally grouped by period, and one small query for each period's times and empty labels."""
+    from trueodds.inputs.frames import read_frame
     from trueodds.inputs.periods import period_starts, read_times
-    from trueodds.stats.sketch import Sketch
+    from trueodds.tallies.columns import Columns
     from trueodds.workflows.monitor.batches import Batch
 
     every = monitor.settings.every or "week"
@@ -129,6 +133,9 @@ def _feed_from_engine(
         f"""*, strftime(date_trunc('{every}', "time"), {_ISO}) AS "by" """
     )
     if shipped:
+        # Applied lazily, a calibrator would turn scores on the wrong scale into empty ones.
+        roles = {"score": "score", "label": "label"}
+        Columns.of(read_frame(frame, ()), roles, shipped.fitted.scale, None).refuse_faults()
         frame = shipped.apply(frame).project("* EXCLUDE (score), calibrated AS score")
     tally = replace(data, scale=monitor.settings.scale).tally(frame=frame)
     each = "counts" if "counts" in frame.columns else "1"
@@ -138,8 +145,7 @@ def _feed_from_engine(
     batches = []
     for start, n_pending, first, last in sorted(spans.fetchall()):
         name = str(period_starts(read_times(start, "time"), every)[0])
-        sketch = Sketch.of(tally.groups[start]) if start in tally.groups else None
-        batches.append(Batch(name, sketch, round(n_pending), (first, last)))
+        batches.append(Batch.of(name, tally.groups.get(start), round(n_pending), (first, last)))
     monitor.feed(batches, tally.scale, tally.pos_label, as_of)
 
 

@@ -38,7 +38,7 @@ reading = together(
     click.option("--sheet", metavar="NAME", help="The sheet of a workbook, if it is unclear."),
 )
 date_format = click.option(
-    "--date-format", metavar="FORMAT", help="How dates are spelled: %d/%m/%Y, excel or unix."
+    "--date-format", metavar="FORMAT", help="How dates are spelled: %d/%m/%Y, excel, unix, unix_ms."
 )
 classes = click.option(
     "--classes", metavar="A,B,C", help="Multiclass: each score column's label, if it is unclear."

@@ -41,7 +41,7 @@ def command(
     It needs no labels. Give --negatives-kept or --positives-kept to undo down-sampling, or
     --target-rate with either --source-rate or --scores.
     """
-    from trueodds.cli.loading import fitted_scale, key, open_table, score_field
+    from trueodds.cli.loading import fitted_scale, key, open_table, score_field, warn_if_ungrouped
     from trueodds.cli.output import protect
     from trueodds.inputs.files.table import Field
 
@@ -49,6 +49,8 @@ def command(
     first = None if calibrator is None else trueodds.load(calibrator)
     if first:
         settings["scale"] = fitted_scale(first, settings["scale"])
+    if first and scores is not None:
+        warn_if_ungrouped(first, by)
     if scores is not None:
         fields = {"scores": score_field(score, settings["scale"]), "by": key(by)}
         for role, name in [("sample_weight", weight), ("counts", counts)]:

@@ -11,7 +11,7 @@ from sqlglot import Dialects, exp
 from trueodds.base.errors import InputError, check_choice
 from trueodds.base.records import Shaped, require
 from trueodds.export.terms import SqlOps, Term, Written, case, check_size, number, write
-from trueodds.inputs.keys import MISSING_KEY
+from trueodds.inputs.keys import MISSING_KEY, TRUTH_SPELLINGS
 from trueodds.inputs.scores import ACCEPTED
 from trueodds.maps.shapes import Grouped, Map
 
@@ -19,7 +19,7 @@ _NOT_SQL = {"", "dax", "prql", "solr", "tableau"}
 DIALECTS = sorted({dialect.value for dialect in Dialects} - _NOT_SQL)
 # These replace ${name} with a setting before they parse, even inside quotes.
 _SUBSTITUTING = {"databricks", "hive", "spark", "spark2"}
-_OTHER_SPELLINGS = {"true": ["1"], "false": ["0"], MISSING_KEY: ["nan", "NaN"]}
+_OTHER_SPELLINGS = TRUTH_SPELLINGS | {MISSING_KEY: ["nan", "NaN"]}
 
 
 def to_sql(shape: Shaped, scale: str, column: str, dialect: str, by: str | None) -> str:

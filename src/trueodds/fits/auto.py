@@ -113,7 +113,8 @@ def _priors(tally: Tally, knots: Knots, base: float) -> Priors:
         level = pivot = (pivot * _typical_score(tally, knots)).clip(x[0], x[-1])
     by_score = np.log(np.diff(x)) - tails * np.log(np.hypot(1, (x[1:] + x[:-1]) / 2))
     # Knots that no rows lie between have the same rank, yet may differ.
-    rises = tilt + (1 - by_rank) * by_score + by_rank * np.log(np.diff(logit(knots.rank)) + 0.05)
+    ranks_apart = np.diff(logit(knots.rank.clip(0, 1))).clip(min=0) + 0.05
+    rises = tilt + (1 - by_rank) * by_score + by_rank * np.log(ranks_apart)
     mean = np.hstack([level, rises.clip(max=7)])  # an outlying score must not overflow
 
     middle = (knots.rank[1:] + knots.rank[:-1]) / 2

@@ -7,6 +7,8 @@ from trueodds.base.types import AnyArray, Integers
 from trueodds.inputs.arrays import is_missing
 
 MISSING_KEY = "(missing)"
+# How files and engines may write a group that was a boolean.
+TRUTH_SPELLINGS = {"true": ["1", "True", "TRUE"], "false": ["0", "False", "FALSE"]}
 
 
 def key_text(value: object) -> str:

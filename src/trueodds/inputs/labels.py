@@ -1,6 +1,7 @@
 """Binary labels, in any of their usual spellings."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +20,14 @@ _PAIRS = [
     *[("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t")],
 ]
 _MOST_SPELLINGS = 50
+
+
+class Remembered(str):
+    """The positive class of earlier rows, as `pos_label` for rows that may be spelled otherwise."""
+
+    @classmethod
+    def of(cls, name: str | None) -> Self | None:
+        return None if name is None else cls(name)
 
 
 def read_labels(column: AnyArray, pos_label: object, name: str) -> tuple[Integers, str]:
@@ -45,6 +54,8 @@ def interpret_labels(
     classes = set(spelled) - {"0.5"} if set(spelled) <= {"0", "0.5", "1"} else set(spelled)
     if len(classes) > 2:
         raise InputError(_not_binary(distinct, classes, name))
+    if isinstance(pos_label, Remembered) and _is_respelled(_spelling(pos_label), classes):
+        pos_label = None
     if pos_label is None:
         positive = next((pair[1] for pair in _PAIRS if classes <= set(pair)), None)
         if positive is None:
@@ -60,6 +71,18 @@ def interpret_labels(
             )
     outcomes = [POSITIVE if s == positive else NEGATIVE if s in classes else DRAW for s in spelled]
     return outcomes, positive if pos_label is None else key_text(pos_label)
+
+
+def _is_respelled(positive: str, classes: set[str]) -> bool:
+    """Whether the labels are of a usual pair that the remembered class does not belong to."""
+    if positive == "1" and "2" in classes and classes <= {"1", "2"}:
+        raise InputError(
+            "The labels are 1 and 2, and earlier rows had the positive class 1, which may have "
+            "been 1 against 0. Pass the positive class as pos_label."
+        )
+    pairs = [pair for pair in _PAIRS if classes <= set(pair)]
+    was_reversed = any(positive == negative != "1" for negative, _ in _PAIRS)
+    return bool(pairs) and not was_reversed and not any(positive in pair for pair in pairs)
 
 
 def _spelling(label: object) -> str:
@@ -83,7 +106,10 @@ def _not_binary(distinct: Sequence[object], classes: set[str], name: str) -> str
             f"{found} These look like probabilities or scores: are the labels and the scores "
             "swapped? Outcomes may be 0, 1, or 0.5 for a draw."
         )
-    return f"{found} Mend the stray labels, or for multiclass give one score column per class."
+    return (
+        f"{found} Mend the stray labels. For multiclass, label each confidence as right or wrong, "
+        "or give one score column per class."
+    )
 
 
 def _read_two_numbers(

@@ -22,7 +22,7 @@ from trueodds.inputs.scores import (
     is_probability,
     range_rule,
 )
-from trueodds.inputs.weights import Weighted, read_weights
+from trueodds.inputs.weights import Weighted, blanked, read_weights
 
 _BLOCK_VALUES = 2**18
 # NumPy is slow along rows shorter than this, unless each column is contiguous.
@@ -111,7 +111,10 @@ def _read_probabilities(matrix: AnyArray, scale: str) -> AnyArray:
         outside = (held < np.float64(low)) | (held > np.float64(high))
         refuse_where(outside, matrix, "scores", *range_rule(scale, matrix.min(), matrix.max()))
     off = ~(np.abs(totals - 1) <= ROW_SUM_ROUNDING)
-    fix = "For logits pass scale='logit'; for independent scores, scale='margin'."
+    fix = (
+        "For logits pass scale='logit'; for independent scores, scale='margin'. To audit several "
+        "models, give each on its own: a dict of columns, or --score for each."
+    )
     rule = f"be {DIVISOR[scale]:g}"
     refuse_where(off, totals * DIVISOR[scale], "The row sums of scores", rule, fix)
     return held
@@ -126,9 +129,11 @@ def read_class_rows(
     scale: str = "probability",
 ) -> ClassRows:
     """Check a user's multiclass rows. `classes` names the columns, in order."""
-    matrix = read_matrix(scores, scale)
-    weights, repeats, kept = read_weights(sample_weight, counts, len(matrix))
-    columns, names = _read_classes(to_column(labels, "labels", len(matrix)), matrix, classes)
+    given = to_array(scores, "scores")
+    weights, repeats, kept = read_weights(sample_weight, counts, len(given))
+    matrix = read_matrix(blanked(given, kept), scale)
+    column = blanked(to_column(labels, "labels", len(matrix)), kept)
+    columns, names = _read_classes(column, matrix, classes)
     rows = ClassRows(matrix, columns, weights, repeats, cast(Scale, scale), names)
     return rows if kept is None else replace(rows[kept], kept=kept)
 
@@ -141,7 +146,11 @@ def _read_classes(
     if classes is not None:
         names = [key_text(name) for name in to_column(classes, "classes").tolist()]
     elif all(name.isdigit() and int(name) < n_classes for name in found):
-        return np.array([int(name) for name in found]).take(codes), None
+        columns = np.array([int(name) for name in found]).take(codes)
+        # Labels may count from 1, and as text "10" sorts before "2".
+        if columns.min() > 0 or labels.dtype.kind not in "biuf":
+            _check_guessed_order(columns, matrix, [str(number) for number in range(n_classes)])
+        return columns, None
     else:
         names = found  # sorted, as scikit-learn orders its columns
     column_of = {name: column for column, name in enumerate(names)}
@@ -165,8 +174,8 @@ def _check_guessed_order(labels: Integers, matrix: AnyArray, names: Sequence[str
     predicted = per_row(lambda block: block.argmax(axis=1), matrix)
     pairs, counts = np.unique(predicted * n_classes + labels, return_counts=True)
     column, label = np.divmod(pairs, n_classes)
-    present = np.bincount(labels)
-    recall = np.bincount(labels, weights=predicted == labels) / present
+    present = np.bincount(labels, minlength=n_classes)
+    recall = np.bincount(labels, predicted == labels, n_classes) / np.maximum(present, 1)
     taken = counts / present[label]
     enough = np.minimum(present[label], present[column]) >= _TELLING_ROWS
     swapped = enough & (taken > 0.5) & (recall[column] < taken / 4)

@@ -19,6 +19,7 @@ _LENGTHS = dict(zip(EVERY, [(1, "h"), (1, "D"), (7, "D"), (1, "M"), (3, "M"), (1
 _FIRST_MONDAY = 4  # in days from 1970-01-01
 _DAYS = {"h": 1 / 24, "d": 1.0, "w": 7.0}
 _DURATION = re.compile(r"(\d+\.?\d*) *(h|hours?|d|days?|w|weeks?)?")
+_NUMBERS = re.compile(r"^-?\d+\.?\d*$|\d+")
 _EARLIEST, _LATEST = np.datetime64("1000"), np.datetime64("3000")
 
 
@@ -33,7 +34,10 @@ def read_times(values: Column, name: str) -> AnyArray:
             times = array.astype("datetime64[s]")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be dates, year first ({error}). {fix}") from None
-    refuse_where(~((times >= _EARLIEST) & (times < _LATEST)), array, name, "be dates", fix)
+    implausible = ~((times >= _EARLIEST) & (times < _LATEST))
+    if array.size == 1 and implausible.all():
+        raise InputError(f"{name} must be dates, not {array.item()!r:.60}. {fix}")
+    refuse_where(implausible, array, name, "be dates", fix)
     return times
 
 
@@ -48,6 +52,16 @@ def period_starts(times: AnyArray, every: Every) -> AnyArray:
 def period_end(name: str, every: Every) -> Any:
     """When the next period starts."""
     return np.datetime64(name) + np.timedelta64(*_LENGTHS[every])  # type: ignore[call-overload]
+
+
+def sorts_in_time(name: str) -> bool:
+    """Whether a name holds one number, such as "week 9", or begins with the year."""
+    return len(_NUMBERS.findall(name)) == 1 or name[:4].isdigit()
+
+
+def time_key(name: str) -> list[float]:
+    """A name's numbers, with the year first: 2024-9 is before 2024-10, Q4 2023 before Q1 2024."""
+    return [float(n) for n in sorted(_NUMBERS.findall(name), key=lambda n: len(n) != 4)]
 
 
 def read_days(value: object, name: str) -> float:

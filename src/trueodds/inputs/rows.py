@@ -6,11 +6,11 @@ from typing import Self, cast
 import numpy as np
 
 from trueodds.base.types import Column, Floats, Integers, Mask
-from trueodds.inputs.arrays import to_column
+from trueodds.inputs.arrays import to_array, to_column
 from trueodds.inputs.keys import rows_by_key
 from trueodds.inputs.labels import DRAW, OUTCOMES, read_labels
 from trueodds.inputs.scores import Scale, read_scores
-from trueodds.inputs.weights import Weighted, read_weights
+from trueodds.inputs.weights import Weighted, blanked, read_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,9 +56,10 @@ def read_rows(
     scale: str = "probability",
 ) -> Rows:
     """Check a user's binary rows."""
-    held = read_scores(scores, scale)
-    column = to_column(labels, "labels", len(held))
-    weights, repeats, kept = read_weights(sample_weight, counts, len(held))
+    given = to_array(scores, "scores")
+    weights, repeats, kept = read_weights(sample_weight, counts, len(given) if given.ndim else 1)
+    held = read_scores(blanked(given, kept), scale)
+    column = blanked(to_column(labels, "labels", len(held)), kept)
     outcomes, positive = read_labels(column, pos_label, "labels")
     rows = Rows(held, outcomes, weights, repeats, cast(Scale, scale), positive)
     return rows if kept is None else replace(rows[kept], kept=kept)

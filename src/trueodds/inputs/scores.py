@@ -51,7 +51,7 @@ def require_probabilities(scale: str) -> None:
     if scale == "margin":
         raise InputError(
             "Margins state no probability, so there is nothing to check yet. Fit a calibrator "
-            "with scale='margin' and check its output, or pass scale='logit' if they are log-odds."
+            "with scale='margin' and use its output, or pass scale='logit' if they are log-odds."
         )
 
 
@@ -104,7 +104,7 @@ def _positive_of_two(pair: Floats, scale: str, name: str) -> Floats:
     totals = pair[:, 0] + pair[:, 1]
     if (np.abs(totals - 100) < 1).all() and scale == "probability":
         raise InputError(f"The rows of {name} sum to 100, not 1. Pass scale='percent'.")
-    fix = "For logits pass scale='logit'; for one class's scores, pass that column alone."
+    fix = "For logits pass scale='logit'; for one class or one model, pass its column alone."
     off = ~(np.abs(totals / DIVISOR[scale] - 1) <= ROW_SUM_ROUNDING)
     refuse_where(off, totals, f"The row sums of {name}", f"be {DIVISOR[scale]:g}", fix)
     return pair[:, 1]

@@ -68,6 +68,13 @@ def read_weights(
     return weights, repeats, kept
 
 
+def blanked(column: AnyArray, kept: Mask | None) -> AnyArray:
+    """The column with a kept row in place of each other one, so that padding breaks no rule."""
+    if kept is None:
+        return column
+    return column[np.where(kept, np.arange(len(kept)), kept.argmax())]
+
+
 def _read(values: Column, name: str, n_rows: int) -> tuple[Floats | None, bool]:
     if values is None:
         return None, False

@@ -1,5 +1,6 @@
 """The shapes of binary maps. Each is non-decreasing, and checks that it is."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -7,14 +8,20 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 
 from trueodds.base.blocks import over_blocks
+from trueodds.base.errors import listing, warn
 from trueodds.base.ops import ARRAY_OPS, NEAR_ONE, NEAR_ZERO, Ops
 from trueodds.base.pieces import Pieces
 from trueodds.base.records import Shaped, require
 from trueodds.base.types import AnyArray, Floats
-from trueodds.inputs.keys import check_group_count, rows_by_key
+from trueodds.inputs.keys import TRUTH_SPELLINGS, check_group_count, rows_by_key
 
 Link = Literal["identity", "logit"]
 OPEN_UNIT = (NEAR_ZERO, NEAR_ONE)
+
+
+def both_classes(positive: Floats) -> Floats:
+    """Two columns, as `predict_proba` gives. Rounding never makes the first one certain."""
+    return np.column_stack([np.minimum(1 - positive, np.where(positive, NEAR_ONE, 1)), positive])
 
 
 class Map(Shaped):
@@ -178,7 +185,13 @@ class Grouped(Map):
 
     @cached_property
     def _adjustment_of(self) -> dict[str, Map]:
-        return dict(zip(self.names, self.adjustments))
+        known = dict(zip(self.names, self.adjustments))
+        truths = TRUTH_SPELLINGS.keys() & known.keys()
+        return {other: known[name] for name in truths for other in TRUTH_SPELLINGS[name]} | known
+
+    def unseen(self, names: Iterable[str]) -> list[str]:
+        """Those of the groups that have no map of their own."""
+        return [name for name in names if name not in self._adjustment_of]
 
     def for_group(self, name: str | None) -> Map:
         """The whole map of one group."""
@@ -192,8 +205,13 @@ class Grouped(Map):
 
     def predict_by(self, scores: Floats, by: AnyArray) -> Floats:
         """Each row through its group's map."""
-        output = np.empty(len(scores))
-        for name, rows in rows_by_key(by).items():
+        output, groups = np.empty(len(scores)), rows_by_key(by)
+        if len(groups) > 1 and len(self.unseen(groups)) == len(groups):
+            warn(
+                f"The calibrator has maps for {listing(self.names)}, but none for "
+                f"{listing(groups)}, so every row gets the pooled map. Is it the right column?"
+            )
+        for name, rows in groups.items():
             output[rows] = self.for_group(name).predict(scores[rows])
         return output
 

@@ -93,7 +93,7 @@ def followed_by(calibrator: Calibrator, second: Map) -> Calibrator:
 
 def _binary_map(calibrator: Calibrator) -> Map:
     if not isinstance(shape := calibrator.fitted.map, Map):
-        raise InputError("This needs a binary calibrator, but it is multiclass. Fit it again.")
+        raise InputError("This needs a binary calibrator. Refit a multiclass one with weights.")
     return shape
 
 

@@ -7,7 +7,10 @@ import numpy as np
 
 from trueodds.base.blocks import slices
 from trueodds.base.errors import InputError, LeakWarning, warn
+from trueodds.inputs.arrays import extremes
 from trueodds.inputs.matrix import ClassRows
+from trueodds.inputs.rows import Rows
+from trueodds.inputs.scores import DIVISOR
 from trueodds.stats.ranking import auc
 from trueodds.tallies.tally import Tally
 
@@ -56,6 +59,17 @@ def check_both_classes(tally: Tally) -> None:
                 f"Fitting needs both classes, but the {side} class is missing from all "
                 f"{tally.n_rows:,} rows (the positive class is {tally.pos_label!r}). "
                 "Add rows of it, or check pos_label."
+            )
+
+
+def warn_about_scale(rows: Rows) -> None:
+    """Warn of percentages or logits that look like probabilities."""
+    if rows.scale in ("percent", "logit") and len(rows) >= 2 * _TELLING_ROWS:
+        least, greatest = extremes(rows.scores)
+        if 0 <= least < greatest <= 1 / DIVISOR[rows.scale]:
+            warn(
+                f"The scores are read on the {rows.scale} scale, but all lie in [0, 1]. If they "
+                "are probabilities, as a spreadsheet's 85% is, pass scale='probability'."
             )
 
 

@@ -1,12 +1,15 @@
 """A workflow's first arguments: rows, or a tally that stands for them."""
 
-from trueodds.base.errors import InputError
+from trueodds.base.errors import InputError, listing
 from trueodds.base.types import Column
 from trueodds.inputs.arrays import to_array, to_column
+from trueodds.inputs.keys import factorize, key_text
+from trueodds.inputs.labels import POSITIVE, interpret_labels
 from trueodds.inputs.matrix import ClassRows, read_class_rows
 from trueodds.inputs.rows import Rows, read_rows
 from trueodds.inputs.scores import is_multiclass
 from trueodds.tallies.tally import Tally
+from trueodds.workflows.notices import warn_about_scale
 
 
 def read_source(
@@ -39,7 +42,24 @@ def read_source(
         return read_class_rows(labels, scores, sample_weight, counts, classes, scale)
     if classes is not None and pos_label is None:
         pos_label = to_column(classes, "classes")[-1]
-    return read_rows(labels, scores, sample_weight, counts, pos_label, scale)
+    rows = read_rows(labels, scores, sample_weight, counts, pos_label, scale)
+    if pos_label is not None and scores.shape[1:] == (2,):
+        _check_second_is_positive(rows, labels, classes)
+    warn_about_scale(rows)
+    return rows
+
+
+def _check_second_is_positive(rows: Rows, labels: Column, classes: Column) -> None:
+    """Two columns follow `classes`, or else the sorted labels, as `predict_proba`'s do."""
+    if classes is None:
+        names = factorize(rows.aligned(labels, "labels"))[0]
+    else:
+        names = [key_text(name) for name in to_column(classes, "classes").tolist()]
+    if len(names) == 2 and interpret_labels(names, rows.pos_label, "classes")[0][0] == POSITIVE:
+        raise InputError(
+            f"Of two score columns the second is read, but the positive class {rows.pos_label!r} "
+            f"comes first in {listing(names)}. Pass that class's column alone."
+        )
 
 
 def refuse_beside_tally(**columns: object) -> None:

@@ -1,9 +1,9 @@
 """Rows or a tally cut into parts, and the training and test sets that parts make."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from trueodds.base.limits import MAX_FOLDS, check_count, check_limit
 from trueodds.base.types import AnyArray, Column, Floats, Integers
 from trueodds.inputs.keys import MISSING_KEY, factorize
 from trueodds.inputs.matrix import ClassRows
+from trueodds.inputs.periods import sorts_in_time, time_key
 from trueodds.inputs.rows import Rows
+from trueodds.inputs.weights import Weighted
 from trueodds.tallies.folds import fold_shares, share_of
 from trueodds.tallies.memory import tally_rows
 from trueodds.tallies.tally import Tally, combine
@@ -20,7 +22,10 @@ from trueodds.workflows.sources import refuse_beside_tally
 
 Scheme = Literal["stratified", "grouped", "time-ordered"]
 Part = tuple[int, ...]  # the numbers of some parts
+AnyRows = TypeVar("AnyRows", Rows, ClassRows)
 DEFAULT_FOLDS = 5
+_ROUNDING_BITS = 24  # these may differ between machines
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,7 @@ class Parts:
 def make_parts(source: Tally | Rows | ClassRows, cv: Any, groups: Column, time: Column) -> Parts:
     """The parts that `compare`'s options ask for."""
     if groups is not None and (time is not None or cv == "time"):
-        raise InputError("Folds are grouped or time-ordered, not both. Give groups or time.")
+        raise InputError("Folds are grouped or time-ordered, not both. Give one of the two.")
     scheme: Scheme = "stratified"
     if time is not None or cv == "time":
         scheme = "time-ordered"
@@ -73,9 +78,37 @@ def make_parts(source: Tally | Rows | ClassRows, cv: Any, groups: Column, time: 
         return _of_rows(source, scheme, _assign(sizes, scheme, n_parts)[key])
     if isinstance(source, Rows):
         return _at_random(tally_rows(source, losses=False), n_parts)
-    shuffled = np.random.default_rng(0).permutation(len(source))
-    by_class = shuffled[source.labels[shuffled].argsort(kind="stable")]
-    return _of_rows(source, scheme, by_class.argsort() % n_parts)
+    own = source.scores[np.arange(len(source)), source.labels]
+    dealt = deal_rows(source, source.labels, n_parts, own, source.scores[:, 0])
+    return Parts(scheme, len(dealt), lambda parts: repeated(source, dealt[list(parts)].sum(axis=0)))
+
+
+def deal_rows(rows: Weighted, labels: Integers, n_parts: int, *marks: AnyArray) -> Integers:
+    """How many of each row's repeats each random part gets: (parts, rows).
+
+    Rows are first ordered by a hash of their `marks`, so that the order they came in has no say.
+    """
+    rng, key = np.random.default_rng(0), labels.astype(np.uint64)
+    for column in (*marks, rows.weights, rows.counts):
+        if column is not None:
+            key = key * _ODD + (column.astype(np.float64).view(np.uint64) >> _ROUNDING_BITS)
+    order = key.argsort()
+    if rows.counts is None:
+        order = order[rng.permutation(len(rows))]
+        part = np.empty(len(rows), dtype=np.uint8)
+        part[order[labels[order].argsort(kind="stable")]] = np.arange(len(rows)) % n_parts
+        dealt = (part == np.arange(n_parts, dtype=np.uint8)[:, None]).view(np.uint8)
+    else:
+        even = np.full(n_parts, 1 / n_parts)
+        dealt = rng.multinomial(rows.counts[order].astype(np.int64), even)[order.argsort()].T
+    return dealt[dealt.any(axis=1)]
+
+
+def repeated(rows: AnyRows, times: Integers) -> AnyRows:
+    """The rows of a part that `deal_rows` gave."""
+    taken = np.flatnonzero(times)
+    counts = None if rows.counts is None else times[taken].astype(np.float64)
+    return replace(rows[taken], counts=counts)
 
 
 def _at_random(tally: Tally, n_parts: int) -> Parts:
@@ -88,7 +121,9 @@ def _at_random(tally: Tally, n_parts: int) -> Parts:
 def _of_groups(tally: Tally, scheme: Scheme, n_parts: int) -> Parts:
     if not tally.groups:
         raise InputError(f"A tally's {scheme} folds are made of its groups. Make it with by=.")
-    names = sorted(tally.groups, key=lambda name: (len(name) if name.isdigit() else 0, name))
+    names = sorted(tally.groups)
+    if scheme == "time-ordered":
+        names = [names[index] for index in _in_time(names)]
     groups = [tally.groups[name] for name in names]
     part = _assign(np.array([group.n_rows for group in groups], dtype=float), scheme, n_parts)
     merged = [combine([groups[g] for g in np.flatnonzero(part == p)]) for p in np.unique(part)]
@@ -114,18 +149,22 @@ def _row_keys(rows: Rows | ClassRows, scheme: Scheme, key: Column) -> Integers:
         return np.arange(len(rows))
     column = rows.aligned(key, "groups" if scheme == "grouped" else "time")
     names, codes = factorize(column)
-    if scheme == "time-ordered":
-        _check_sorts_in_time(column, names)
-    return codes
+    if scheme == "grouped":
+        return codes
+    if column.dtype.kind in "iufmM" and not {MISSING_KEY, "NaT"} & set(names):
+        return codes
+    return np.argsort(_in_time(names))[codes]
 
 
-def _check_sorts_in_time(column: AnyArray, names: list[str]) -> None:
+def _in_time(names: list[str]) -> list[int]:
+    """The order of times that are given as text."""
     for name in names:
-        if name in (MISSING_KEY, "NaT") or not (column.dtype.kind in "iufmM" or name[:4].isdigit()):
+        if not sorts_in_time(name):
             raise InputError(
                 f"time must be numbers or dates that begin with the year, but holds {name!r:.60}. "
                 "Convert it to dates, and drop rows without one."
             )
+    return sorted(range(len(names)), key=lambda index: time_key(names[index]))
 
 
 def _assign(sizes: Floats, scheme: Scheme, n_parts: int) -> Integers:

@@ -32,7 +32,8 @@ def tally(
     n_bins: int = 10,
     pos_label: object = None,
     scale: str = "probability",
-    **file_options: str,
+    decimal: str | None = None,
+    sheet: str | None = None,
 ) -> Tally:
     """Reduce binary rows to a few thousand cells of sums, inside the engine that holds them.
 
@@ -56,8 +57,8 @@ def tally(
     pos_label : optional
         The label that the scores refer to, where its spelling does not tell.
     scale : {"probability", "percent", "logit", "margin"}
-    **file_options
-        `decimal` and `sheet`, for a file that leaves its decimal mark or its sheet in doubt.
+    decimal, sheet : str, optional
+        For a file that leaves its decimal mark or its sheet in doubt.
 
     Examples
     --------
@@ -70,9 +71,9 @@ def tally(
     options = {"sample_weight": sample_weight, "counts": counts, "by": by}
     names = {"score": score, "label": label} | {k: v for k, v in options.items() if v is not None}
     if isinstance(frame, str | os.PathLike):
-        return _of_file(frame, names, cast(Scale, scale), pos_label, cuts, **file_options)
-    if file_options:
-        raise InputError(f"tally() has no option {next(iter(file_options))!r} for a frame.")
+        return _of_file(
+            frame, names, cast(Scale, scale), pos_label, cuts, decimal=decimal, sheet=sheet
+        )
     columns = Columns.of(read_frame(frame, names.items()), names, cast(Scale, scale), pos_label)
     if isinstance(columns.frame, nw.DataFrame):
         with suppress(InputError):  # the engine's path words each error, alike for all frames
@@ -86,7 +87,7 @@ def _of_file(
     scale: Scale,
     pos_label: object,
     cuts: int,
-    **options: str,
+    **options: str | None,
 ) -> Tally:
     from trueodds.inputs.files.table import Field, read_table, reading
 

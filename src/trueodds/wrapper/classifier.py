@@ -1,14 +1,15 @@
 """`CalibratedClassifier`: a scikit-learn classifier whose calibrator never sees training rows."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.frozen import FrozenEstimator
-from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.model_selection import PredefinedSplit, StratifiedGroupKFold, check_cv
 from sklearn.svm import LinearSVC
-from sklearn.utils import Tags, get_tags, indexable
+from sklearn.utils import Tags, _safe_indexing, get_tags, indexable
 from sklearn.utils.metadata_routing import (
     MetadataRouter,
     MethodMapping,
@@ -21,9 +22,12 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 from trueodds.base.errors import InputError, warn
 from trueodds.base.types import AnyArray, Column, Floats, Integers
 from trueodds.inputs.weights import read_weights
+from trueodds.maps.shapes import both_classes
 from trueodds.workflows.calibrator import Calibrator
 from trueodds.wrapper.folds import fit_split, keywords_for
 from trueodds.wrapper.reader import Reader, columns_of
+
+Split = tuple[Integers, Integers]
 
 
 class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -76,7 +80,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         estimator = self._estimator()
         y = self._read_classes(estimator, y)
         X, y, groups = indexable(X, y, groups)
-        weights = read_weights(sample_weight, None, len(y))[0]
+        weights, _, kept = read_weights(sample_weight, None, len(y))
         labels = columns_of(y, self.classes_)
         reader = self._reader_ = Reader.choose(estimator, self.method, self.classes_)
         held_out: list[tuple[Integers, AnyArray]]
@@ -85,8 +89,13 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             held_out = [(np.arange(len(y)), reader.scores(estimator, X))]
         else:
             fit_params = self._fit_params(estimator, weights, groups, params)
-            splits = self._splits(X, y, groups)
-            everything = [] if self.ensemble else [(None, None)]
+            # Rows of zero weight are left out, unless they are a kernel's columns too.
+            is_kernel = get_tags(estimator).input_tags.pairwise
+            used = None if kept is None or is_kernel else np.flatnonzero(kept)
+            splits = self._splits(X, y, groups, used)
+            if self.ensemble:
+                splits = _with_two_classes(splits, labels)
+            everything = [] if self.ensemble else [(used, None)]
             fits = Parallel(n_jobs=self.n_jobs)(
                 delayed(fit_split)(estimator, X, y, fit_params, train, test, reader)
                 for train, test in [*splits, *everything]
@@ -94,9 +103,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             self.estimators_ = [fitted for fitted, _ in (fits if self.ensemble else fits[-1:])]
             held_out = [(test, scores) for (_, test), (_, scores) in zip(splits, fits)]
         self.calibrators_ = [
-            reader.calibrator().fit(
-                scores, labels[rows], None if weights is None else weights[rows]
-            )
+            reader.fit(scores, labels[rows], None if weights is None else weights[rows])
             for rows, scores in (held_out if self.ensemble else [_pooled(held_out)])
         ]
         return self
@@ -115,7 +122,7 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         pairs = zip(self.estimators_, self.calibrators_)
         total: Any = sum(c.predict(self._reader_.scores(estimator, X)) for estimator, c in pairs)
         mean = total / len(self.estimators_)
-        return np.column_stack([1 - mean, mean]) if mean.ndim == 1 else mean
+        return both_classes(mean) if mean.ndim == 1 else mean
 
     def predict(self, X: Any) -> AnyArray:
         """The class with the highest calibrated probability."""
@@ -136,11 +143,15 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
             raise InputError(f"y must hold two classes or more, but holds one class: {y[0]}.")
         return y
 
-    def _splits(self, X: Any, y: AnyArray, groups: Column) -> list[tuple[Integers, Integers]]:
+    def _splits(self, X: Any, y: AnyArray, groups: Column, used: Integers | None) -> list[Split]:
         cv = check_cv(self.cv, y, classifier=True)
         if groups is not None and (self.cv is None or isinstance(self.cv, int | np.integer)):
             cv = StratifiedGroupKFold(cv.n_splits)
-        rows = np.arange(len(y))
+        rows: Integers = np.arange(len(y))
+        # Listed and predefined splits count positions among all the rows.
+        if used is not None and not isinstance(self.cv, Iterable | PredefinedSplit):
+            rows, X, y = used, _safe_indexing(X, used), y[used]
+            groups = None if groups is None else _safe_indexing(groups, used)
         splits = [(rows[train], rows[test]) for train, test in cv.split(X, y, groups)]
         if any(np.isin(test, train, kind="table").any() for train, test in splits):
             raise InputError("cv must keep training and test rows apart, but a split shares some.")
@@ -168,6 +179,17 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         tags = super().__sklearn_tags__()
         tags.input_tags = get_tags(self._estimator()).input_tags
         return tags
+
+
+def _with_two_classes(splits: list[Split], labels: Integers) -> list[Split]:
+    """The splits whose test rows can fit a calibrator of their own."""
+    usable = [(train, test) for train, test in splits if np.ptp(labels[test]) > 0]
+    fix = "Use fewer folds, or ensemble=False, which pools them."
+    if not usable:
+        raise InputError(f"Each fold's calibrator needs two classes, but no fold has them. {fix}")
+    if left_out := len(splits) - len(usable):
+        warn(f"{left_out} of {len(splits)} folds hold one class only, and are left out. {fix}")
+    return usable
 
 
 def _pooled(held_out: list[tuple[Integers, AnyArray]]) -> tuple[Integers, AnyArray]:

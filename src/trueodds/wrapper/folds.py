@@ -39,7 +39,7 @@ def fit_split(
 
     cut = {key: _safe_indexing(v, train) if per_row(v) else v for key, v in params.items()}
     fitted.fit(rows_of_x(train), y[train], **cut)
-    return fitted, reader.scores(fitted, rows_of_x(test))
+    return fitted, None if test is None else reader.scores(fitted, rows_of_x(test))
 
 
 def keywords_for(name: str, estimator: Any) -> list[str]:

@@ -1,13 +1,15 @@
 """An estimator's outputs, as the scores that a calibrator reads."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 
 from trueodds.base.errors import InputError, check_choice, listing
-from trueodds.base.types import AnyArray, Integers
+from trueodds.base.types import AnyArray, Floats, Integers
 from trueodds.fits import binary, multiclass
+from trueodds.inputs.keys import key_text
 from trueodds.workflows.calibrator import Calibrator
 
 
@@ -31,13 +33,21 @@ class Reader:
         response = next((name for name in responses if hasattr(estimator, name)), None)
         if response is None:
             raise InputError(f"{estimator!r:.80} needs predict_proba or decision_function.")
+        if response == "decision_function" and len(classes) > 2 and _scores_pairs(estimator):
+            raise InputError(
+                "SVC must score classes, not pairs. Set decision_function_shape='ovr'."
+            )
         scale = (
             "probability" if response == "predict_proba" else given.scale if unbounded else "margin"
         )
         return cls(response, Calibrator(given.method, scale, given.bounded), classes)
 
-    def calibrator(self) -> Calibrator:
-        return Calibrator(self.template.method, self.template.scale, self.template.bounded)
+    def fit(self, scores: AnyArray, columns: Integers, weights: Floats | None) -> Calibrator:
+        """A calibrator that knows the classes by the estimator's names for them."""
+        given, names = self.template, tuple(map(key_text, self.classes.tolist()))
+        calibrator = Calibrator(given.method, given.scale, given.bounded)
+        named: dict[str, Any] = {"classes": names} if scores.ndim == 2 else {"pos_label": names[1]}
+        return Calibrator.of(replace(calibrator.fit(scores, columns, weights).fitted, **named))
 
     def scores(self, estimator: Any, X: Any) -> AnyArray:
         """The positive class's scores, or a column per class even if a fold lacked some."""
@@ -59,6 +69,13 @@ class Reader:
         if scores.ndim == 2 and len(self.classes) == 2:
             return scores[:, 1] if self.response == "predict_proba" else scores[:, 1] - scores[:, 0]
         return scores
+
+
+def _scores_pairs(estimator: Any) -> bool:
+    """With three classes there are three pairs too, so the columns do not show it."""
+    inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
+    params = inner.get_params().items() if hasattr(inner, "get_params") else ()
+    return any(key.endswith("decision_function_shape") and v == "ovo" for key, v in params)
 
 
 def columns_of(labels: AnyArray, classes: AnyArray) -> Integers:

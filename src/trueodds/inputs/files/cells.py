@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-_NO_VALUE = "'na', 'n/a', '#n/a', '<na>', 'nan', '-nan', 'null', '\\n'"
+_NO_VALUE = r"na|n/a|#n/a|<na>|nan|-nan|null|\\n"
 _SPACES = " \t\r\n\u00a0\u202f"
 
 
@@ -21,9 +21,9 @@ def trimmed(text: str) -> str:
 
 def is_empty(key: str, numeric: bool = False) -> str:
     """Blank, or a usual word for no value. "None" and "-" might name a class, but no number."""
-    words = _NO_VALUE + (", 'none', '-', '.'" if numeric else "")
-    # IN could become a join for each column, which exhausts the memory on a wide file.
-    return f"coalesce(list_contains([{words}], lower({key})), true)"
+    words = _NO_VALUE + (r"|none|-|\." if numeric else "")
+    # DuckDB makes a join of IN and of list_contains, and a join does not keep the rows' order.
+    return f"coalesce(regexp_full_match({key}, '{words}', 'i'), true)"
 
 
 def find_decimal_mark(sample: Iterable[str]) -> str | None:

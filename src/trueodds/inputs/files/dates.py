@@ -6,10 +6,11 @@ from trueodds.inputs.files.database import Database, literal
 _TIMES = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
 _NUMBERED = {
     "unix": "make_timestamp(try_cast(try_cast({} AS DOUBLE) * 1e6 AS BIGINT))",
+    "unix_ms": "make_timestamp(try_cast(try_cast({} AS DOUBLE) * 1e3 AS BIGINT))",
     "excel": "TIMESTAMP '1899-12-30' + to_seconds(round(try_cast({} AS DOUBLE) * 86400))",
 }
 _ISO = "iso"
-_TOO_EARLY = "TIMESTAMP '1000-01-01'"
+_TOO_EARLY, _TOO_LATE = "TIMESTAMP '1000-01-01'", "TIMESTAMP '3000-01-01'"
 _SPELLINGS = [
     _ISO,
     *(
@@ -25,7 +26,8 @@ _SPELLINGS = [
 def timestamp(text: str, spelling: str, guessed: bool) -> str:
     """SQL for the time that `text` spells, in UTC if it names a zone, or NULL."""
     if spelling in _NUMBERED:
-        return f"try({_NUMBERED[spelling].format(text)})"
+        time = f"try({_NUMBERED[spelling].format(text)})"
+        return f"nullif(least({time}, {_TOO_LATE}), {_TOO_LATE})"  # a sign of another unit
     if spelling == _ISO:
         zoned = f"try_cast({text} AS TIMESTAMPTZ)::TIMESTAMP"  # ten times slower
         is_local = f"regexp_full_match({text}, '[0-9/-]+([ T][0-9:.]+Z?)?')"

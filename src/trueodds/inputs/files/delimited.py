@@ -13,6 +13,8 @@ DELIMITERS = ",;\t|"
 LONGEST_RECORD = 2**21  # bytes
 _HEADER_WITHIN = 50  # records
 
+QUOTE_FIX = 'Remove it, or put the cell in quotes and write each quote inside it twice ("").'
+
 Record = tuple[int, list[str]]  # the line on which it starts, and its cells
 
 
@@ -23,14 +25,19 @@ class Layout:
     header: list[str]
 
 
-def records(path: Path, delimiter: str) -> Iterator[Record]:
-    """Every record of a file, blank ones too."""
+def records(path: Path, delimiter: str, strict: bool = False) -> Iterator[Record]:
+    """Every record of a file, blank ones too. Unless `strict`, stray quotes are passed over."""
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_RECORD))
     with open_text(path) as text:
-        reader, line = csv.reader(text, delimiter=delimiter), 1
-        for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
+        reader, line = csv.reader(text, delimiter=delimiter, strict=strict), 1
+        try:
+            for cells in reader:
+                yield line, cells
+                line = reader.line_num + 1
+        except csv.Error as error:
+            raise csv.Error(
+                f"the row on line {line:,} may have a stray double quote ({error}). {QUOTE_FIX}"
+            ) from None
 
 
 def find_layout(path: Path, wanted: Sequence[str], delimiters: str = DELIMITERS) -> Layout:
@@ -51,9 +58,9 @@ def find_layout(path: Path, wanted: Sequence[str], delimiters: str = DELIMITERS)
     return best
 
 
-def body(path: Path, layout: Layout) -> Iterator[Record]:
+def body(path: Path, layout: Layout, strict: bool = False) -> Iterator[Record]:
     """The records below the header, without the blank lines that DuckDB also passes over."""
-    below = islice(records(path, layout.delimiter), layout.n_above + 1, None)
+    below = islice(records(path, layout.delimiter, strict), layout.n_above + 1, None)
     lone = len(layout.header) == 1
     return (record for record in below if lone or not _is_blank_line(record[1]))
 
@@ -68,7 +75,7 @@ def write_regular(path: Path, layout: Layout, copy: Path, name: str) -> None:
     named = max(index + 1 for index, cell in enumerate(layout.header) if cell.strip())
     with copy.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=layout.delimiter)
-        for line, cells in body(path, layout):
+        for line, cells in body(path, layout, strict=True):
             if "".join(cells[width:]).strip() or (len(cells) < named and "".join(cells).strip()):
                 raise InputError(
                     f"Each row of {name} must have the header's {width} cells, but line {line:,} "

@@ -11,7 +11,8 @@ from trueodds.inputs.files.formats import Source, Text
 from trueodds.inputs.files.locate import find_columns
 
 _TYPED_BY_HAND = 32  # columns of classes
-_SUMMARY_WORDS = r"\s*((grand |sub-?)?totals?|sum|average|mean):?\s*"
+_SUMMARY_WORDS = r"\s*((grand |sub-?)?totals?|sum|average|mean)( score| of .*| \(.*\))?:?\s*"
+_NUMBER_OR_NONE = r"([-+0-9.,%e ]*|n/?a|nan|null)"
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,8 @@ def typed_rows(source: Source, found: Mapping[str, Found], decimal: str | None) 
     """A query of each role's value, with NULL for NaN, and of these facts about the row:
 
     `unreadable`, the index of a column that should hold a number and does not; `blank`, whether
-    every cell is empty; and `summary`, whether it opens with a word such as "Total".
+    every cell is empty; `summary`, whether it opens with a word such as "Total"; and `swallows`,
+    whether a stray quote has made one record of several lines that are each a whole row.
     """
     inner, outer, failures = [], [], ["WHEN false THEN 0"]
     for column in found.values():
@@ -115,14 +117,33 @@ def typed_rows(source: Source, found: Mapping[str, Found], decimal: str | None) 
         if column.parses == "label":
             inner.append(f"if({name} IS NULL, {cells.key(text)}, NULL) AS {column.words}")
             outer.append(f"if({cells.is_empty(column.words)}, NULL, {column.words}) {column.words}")
-    inner += _row_facts(source)
-    outer += [f"CASE {' '.join(failures)} END AS unreadable", "blank", "summary"]
+    inner += [*_row_facts(source), f"{_swallows(source, found)} AS swallows"]
+    outer += [f"CASE {' '.join(failures)} END AS unreadable", "blank", "summary", "swallows"]
     return f"SELECT {', '.join(outer)} FROM (SELECT {', '.join(inner)} FROM {source.scan})"
 
 
 def first_cell(source: Text) -> str:
     """SQL for a row's first cell that is not empty."""
     return f"coalesce({', '.join(source.cells[: len(source.layout.header)])})"
+
+
+def _swallows(source: Source, found: Mapping[str, Found]) -> str:
+    if not isinstance(source, Text):
+        return "false"
+    own = source.cells[: len(source.layout.header)]
+    numbers = {column.index for column in found.values() if column.parses == "number"}
+    # In a column of numbers or labels such a cell is refused anyway.
+    checked = numbers | {column.index for column in found.values() if column.parses == "label"}
+    if not (texts := [cell for index, cell in enumerate(own) if index not in checked]):
+        return "false"
+    delimiter = source.layout.delimiter
+    number = _NUMBER_OR_NONE.replace(delimiter, "")
+    row = f"[{delimiter}]".join(
+        number if index in numbers else f"[^{delimiter}\\r\\n]*" for index in range(len(own))
+    )
+    record = "concat(" + f", '{delimiter}', ".join(own) + ")"
+    is_rows = f"regexp_full_match({record}, '{row}([\\r\\n]+{row})+', 'i')"
+    return f"if(contains(concat({', '.join(texts)}), chr(10)), {is_rows}, false)"
 
 
 def _row_facts(source: Source) -> list[str]:

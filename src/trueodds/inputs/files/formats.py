@@ -4,6 +4,7 @@ import csv
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
+from urllib.parse import unquote
 
 from trueodds.base.atomic import PathLike
 from trueodds.base.errors import InputError, check_choice, listing
@@ -51,12 +52,32 @@ class Source:
 class Parquet(Source):
     def __init__(self, database: Database, name: str, paths: list[Path], partitioned: bool) -> None:
         super().__init__(database, name, paths)
-        options = f"union_by_name = true, hive_partitioning = {partitioned}"
-        options += ", hive_types_autocast = false"
-        self.scan = f"read_parquet({file_list(paths)}, {options})"
+        # DuckDB's own partitioning would let a folder's name replace a column of the files.
+        files = f"{file_list(paths)}, union_by_name = true, hive_partitioning = false"
+        self.scan = f"read_parquet({files})"
         relation = database.connection.sql(f"FROM {self.scan}")
         self.header, self.types = relation.columns, [str(kind) for kind in relation.types]
         self.cells = [identifier(column) for column in self.header]
+        for key in _partition_keys(paths, self.header) if partitioned else ():
+            self.scan = f"read_parquet({files}, filename = 'trueodds file')"
+            names = ", ".join(literal(path.absolute()) for path in paths)
+            values = ", ".join(_partition_value(path, key) for path in paths)
+            self.cells.append(f"""[{values}][list_position([{names}], "trueodds file")]::VARCHAR""")
+            self.header.append(key)
+            self.types.append("VARCHAR")
+
+
+def _partition_keys(paths: list[Path], header: list[str]) -> list[str]:
+    """The columns that folders such as month=2024-01 add to the files' own."""
+    keys = dict.fromkeys(part.split("=")[0] for part in paths[0].parent.parts if "=" in part)
+    return [key for key in keys if key and key.lower() not in map(str.lower, header)]
+
+
+def _partition_value(path: Path, key: str) -> str:
+    """As SQL."""
+    value = dict(part.split("=", 1) for part in path.parent.parts if "=" in part).get(key)
+    is_empty = value in (None, "NULL", "__HIVE_DEFAULT_PARTITION__")
+    return "NULL" if is_empty else literal(unquote(str(value)))
 
 
 class Json(Source):
@@ -93,10 +114,7 @@ class Text(Source):
                     f"The files of {name} must share one header, but {paths[0]} has "
                     f"{listing(self.layout.header)} and {path} has {listing(layout.header)}."
                 )
-        self.partitions = [
-            dict(part.split("=", 1) for part in path.parent.parts if "=" in part) for path in paths
-        ]
-        keys = [key for key in self.partitions[0] if key not in self.layout.header]
+        keys = _partition_keys(paths, self.layout.header)
         self.header = self.layout.header + (keys if len(paths) > 1 else [])
         self.cells = [f"c{index}" for index in range(len(self.header))]
         self.types = ["VARCHAR"] * len(self.header)
@@ -106,9 +124,9 @@ class Text(Source):
         width = len(self.layout.header)
         columns = ", ".join(f"{cell}: 'VARCHAR'" for cell in self.cells[:width])
         selects = []
-        for path, skip, layout, partition in zip(paths, skips, self.layouts, self.partitions):
+        for path, original, skip, layout in zip(paths, self.paths, skips, self.layouts):
             constants = zip(self.header[width:], self.cells[width:])
-            extra = "".join(f", {literal(partition.get(k, ''))} AS {c}" for k, c in constants)
+            extra = "".join(f", {_partition_value(original, k)}::TEXT {c}" for k, c in constants)
             selects.append(
                 f"SELECT *{extra} FROM read_csv({file_list([path])}, auto_detect = false, "
                 f"header = false, skip = {skip}, columns = {{{columns}}}, quote = '\"', "

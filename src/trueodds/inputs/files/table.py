@@ -15,6 +15,7 @@ from trueodds.base.errors import InputError, check_choice
 from trueodds.base.types import AnyArray
 from trueodds.inputs.files import cells, dates
 from trueodds.inputs.files.database import identifier, literal
+from trueodds.inputs.files.delimited import QUOTE_FIX
 from trueodds.inputs.files.fields import Field as Field
 from trueodds.inputs.files.fields import Found, find_fields, first_cell, typed_rows
 from trueodds.inputs.files.formats import Parquet, Source, Text, open_source
@@ -35,7 +36,7 @@ def read_table(
     """Read a file, a glob, a folder or "-". `fields` maps each role, such as "score", to a column.
 
     Numbers become DOUBLE, keys VARCHAR, dates TIMESTAMP, and labels numbers if they all are.
-    `date_format` is a strptime pattern, "excel" or "unix".
+    `date_format` is a strptime pattern, "excel", "unix" or "unix_ms".
     """
     if decimal is not None:
         check_choice("decimal", decimal, [".", ","])
@@ -85,6 +86,7 @@ class Table:
         self._rows = f"({typed_rows(source, self._found, self.decimal)})"
         if not isinstance(source, Parquet) or any(c.parses for c in self._found.values()):
             self.stage()
+            self._refuse_swallowed()
             self._refuse_summary()
             self._refuse_unreadable()
         for column in self._parsed_as("label"):
@@ -178,6 +180,13 @@ class Table:
     def _parsed_as(self, kind: str) -> list[Found]:
         return [column for column in self._found.values() if column.parses == kind]
 
+    def _refuse_swallowed(self) -> None:
+        if isinstance(self.source, Text) and self._count("swallows"):
+            raise InputError(
+                f"A double quote on {self.source.place(self._position('swallows'))} of "
+                f"{self.source.name} opens a cell that runs over further rows. {QUOTE_FIX}"
+            )
+
     def _refuse_summary(self) -> None:
         """A "Total" among the last rows sums the others. If it occurs further up, it is a name."""
         if not (isinstance(self.source, Text) and self._count("summary")):
@@ -210,7 +219,8 @@ class Table:
         self.database.run(
             f"CREATE OR REPLACE TABLE staged AS SELECT *, {parsed} {times} FROM staged"
         )
-        fix = "Mend that cell, or pass their spelling: date_format='%d/%m/%y', 'excel' or 'unix'."
+        fix = "Mend that cell, or pass their spelling, such as date_format='%d/%m/%y', "
+        fix += "'%Y', 'excel', 'unix' or 'unix_ms'."
         self._refuse(f"{times} IS NULL AND {filled}", column, "hold dates", fix)
         return times
 

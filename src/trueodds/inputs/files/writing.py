@@ -12,7 +12,7 @@ import numpy as np
 
 from trueodds.base.errors import InputError
 from trueodds.base.types import Floats
-from trueodds.inputs.files.database import identifier, literal
+from trueodds.inputs.files.database import file_list, identifier, literal
 from trueodds.inputs.files.delimited import records
 from trueodds.inputs.files.formats import Json, Parquet, Source, Text
 from trueodds.inputs.files.locate import open_bytes, plain_name
@@ -48,8 +48,10 @@ class Copy:
         self.format = (
             "text" if target == "-" and same == "parquet" else _FORMATS.get(self.suffix, same)
         )
-        if self.suffix in _NOT_WRITTEN or (self.suffix == ".json" and same != "json"):
+        if self.suffix in _NOT_WRITTEN or (self.suffix == ".json" and not _is_lines(self.source)):
             raise InputError(f"Cannot write {target}. Name a .csv, .tsv, .parquet or .jsonl file.")
+        if isinstance(self.source, Parquet):
+            _refuse_long_decimals(self.source)
 
     def write(self, blocks: Iterable[Floats], path: Path) -> None:
         """Each block holds the new columns of the next rows. NaN becomes an empty cell."""
@@ -69,6 +71,7 @@ class Copy:
         database.make_room(n_columns)
         if self.format == "parquet":
             options += f", row_group_size {min(_GROUP_CELLS // n_columns + 1, _GROUP_ROWS)}"
+            options += _pandas_metadata(self.source)
         else:
             options += f", compression {'gzip' if self.is_gzip else 'uncompressed'}"
         statement = f"COPY (SELECT {', '.join(columns)} FROM {rows}) TO {literal(path)}"
@@ -116,6 +119,30 @@ class Copy:
             return "\t" if isinstance(self.source, Text) and self.suffix != ".csv" else ","
         is_lone = len(self.source.layout.header) == 1 and self.table.decimal != ","
         return "," if is_lone else self.source.layout.delimiter
+
+
+def _is_lines(source: Source) -> bool:
+    """Whether it is JSON Lines, the only JSON that is written."""
+    with open_bytes(source.paths[0]) as file:
+        return isinstance(source, Json) and not file.read(4096).lstrip().startswith(b"[")
+
+
+def _refuse_long_decimals(source: Parquet) -> None:
+    query = f"SELECT name FROM parquet_schema({file_list(source.paths[:1])}) WHERE precision > 38"
+    for (name,) in source.database.run(query):
+        raise InputError(
+            f"Column {name!r} of {source.name} holds decimals of over 38 digits, which a copy "
+            "would round. Store it as text."
+        )
+
+
+def _pandas_metadata(source: Source) -> str:
+    """The option that keeps one file's index and time zones for pandas."""
+    if not isinstance(source, Parquet) or len(source.paths) > 1:
+        return ""
+    entries = f"parquet_kv_metadata({file_list(source.paths)}) WHERE key = 'pandas'"
+    found = source.database.run(f"SELECT decode(value) FROM {entries}")
+    return f", kv_metadata {{pandas: {literal(found[0][0])}}}" if found else ""
 
 
 def _above_header(source: Source) -> list[list[str]]:

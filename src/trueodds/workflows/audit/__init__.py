@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from trueodds.base.errors import InputError, LeakWarning, warn
+from trueodds.base.errors import InputError, LeakWarning, listing, warn
 from trueodds.base.limits import MAX_MODELS, check_limit, check_number
 from trueodds.base.types import Column, Integers
-from trueodds.inputs.keys import factorize, key_text, rows_by_key
+from trueodds.inputs.keys import MISSING_KEY, factorize, key_text, rows_by_key
 from trueodds.inputs.matrix import ClassRows
 from trueodds.inputs.rows import Rows
 from trueodds.inputs.scores import require_probabilities
@@ -19,7 +19,13 @@ from trueodds.stats import paired
 from trueodds.stats.bins import check_bins
 from trueodds.stats.classes import top_label
 from trueodds.tallies.tally import Tally
-from trueodds.workflows.audit.calibrated import Source, calibrated, is_reused, read_as_fitted
+from trueodds.workflows.audit.calibrated import (
+    Source,
+    calibrated,
+    check_groups_known,
+    is_reused,
+    read_as_fitted,
+)
 from trueodds.workflows.audit.classes import with_classes
 from trueodds.workflows.audit.figures import (
     Evidence,
@@ -151,7 +157,12 @@ class _Model:
             if self.cluster is not None:
                 raise InputError("A tally keeps no clusters. Pass the rows to use cluster.")
         elif self.cluster is not None:
-            return factorize(self.source.aligned(self.cluster, "cluster"))[1]
+            names, codes = factorize(self.source.aligned(self.cluster, "cluster"))
+            if MISSING_KEY not in names:
+                return codes
+            unnamed = np.flatnonzero(codes == names.index(MISSING_KEY))[1:]
+            codes[unnamed] = len(names) + np.arange(len(unnamed))  # each is a cluster of its own
+            return codes
         return None
 
     @cached_property
@@ -216,6 +227,7 @@ def _side_by_side(models: list[_Model]) -> Audits:
 
 def _through(calibrator: "Calibrator", raw: _Model) -> Audit:
     source = raw.source
+    check_groups_known(calibrator, source, raw.by)
     fixed = replace(raw, name="calibrated", source=calibrated(calibrator, source, raw.by))
     result = fixed.audit
     if source.scale != "margin":
@@ -223,8 +235,11 @@ def _through(calibrator: "Calibrator", raw: _Model) -> Audit:
         result = replace(result, before=raw.audit, change=change)
     if isinstance(source, Tally) and not source.is_exact:
         result = result.noting(_MAPPED_GRID)
-    if isinstance(calibrator.fitted.map, Grouped) and not result.groups:
-        result = result.noting(_NO_GROUPS)
+    if isinstance(shape := calibrator.fitted.map, Grouped):
+        if not result.groups:
+            result = result.noting(_NO_GROUPS)
+        elif unseen := shape.unseen(result.groups):
+            result = result.noting(f"These subgroups got the pooled map: {listing(unseen)}.")
     if is_reused(calibrator, source):
         warn(REUSED_ROWS, LeakWarning)
         result = result.noting(REUSED_ROWS)

@@ -4,10 +4,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from trueodds.base.errors import InputError
+from trueodds.base.errors import InputError, listing
 from trueodds.base.types import Column
+from trueodds.inputs.arrays import to_array
+from trueodds.inputs.keys import factorize
+from trueodds.inputs.labels import Remembered
 from trueodds.inputs.matrix import ClassRows
 from trueodds.inputs.rows import Rows
+from trueodds.inputs.scores import is_multiclass
 from trueodds.maps.multiclass import MulticlassMap
 from trueodds.maps.shapes import Grouped, Map
 from trueodds.tallies.memory import tally_rows
@@ -34,10 +38,26 @@ def read_as_fitted(calibrator: Calibrator, labels: Column, scores: Column, **giv
         )
     given["scale"] = fitted.scale
     if given["pos_label"] is None and given["classes"] is None:
-        with suppress(InputError):  # the labels may be spelled otherwise than in the fit
-            known: dict[str, Any] = {"pos_label": fitted.pos_label, "classes": fitted.classes}
+        if scores is not None and not is_multiclass(to_array(scores, "scores")):
+            given["pos_label"] = Remembered.of(fitted.pos_label)
+        with suppress(InputError):  # the classes may be spelled otherwise than in the fit
+            known: dict[str, Any] = {"classes": fitted.classes}
             return read_source(labels, scores, **given | known)
     return read_source(labels, scores, **given)
+
+
+def check_groups_known(calibrator: Calibrator, raw: Source, by: Column) -> None:
+    """`by` picks each row's map too, so another column would audit the pooled map instead."""
+    if not isinstance(shape := calibrator.fitted.map, Grouped):
+        return
+    names = list(getattr(raw, "groups", ()))
+    if by is not None and not isinstance(raw, Tally):
+        names = factorize(raw.aligned(by, "by"))[0]
+    if len(names) > 1 and len(shape.unseen(names)) == len(names):
+        raise InputError(
+            f"The calibrator has maps for {listing(shape.names)}, but the subgroups are "
+            f"{listing(names)}. To audit by another column, apply it first and audit its output."
+        )
 
 
 def calibrated(calibrator: Calibrator, raw: Source, by: Column) -> Source:

@@ -35,6 +35,11 @@ def with_classes(
     """A top-label audit, completed."""
     audit = replace(audit, **class_scores(rows, cluster))
     n_classes = rows.scores.shape[1]
+    if audit.base_rate.high < 1 / n_classes:
+        audit = audit.noting(
+            "The predicted class is right less often than chance. Are the score columns in the "
+            "order of the labels? Name each column's label with classes (--classes)."
+        )
     if n_classes > MAX_GROUPS:
         return audit.noting(f"Per-class results are left out beyond {MAX_GROUPS:,} classes.")
 

@@ -189,7 +189,7 @@ def _notes(
     elif not top_label and scoring.auc_estimate(sample, evidence.area).high < 0.5:
         notes.append(
             f"Positives score lower than negatives. Is {tally.pos_label!r} the class that the "
-            "scores refer to? See pos_label."
+            "scores refer to? See pos_label (--pos-label)."
         )
     if shown.error < tolerance < judged.around(judged.error).low:
         notes.append(

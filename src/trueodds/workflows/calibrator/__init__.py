@@ -15,7 +15,7 @@ from trueodds.inputs.matrix import ClassRows, read_matrix
 from trueodds.inputs.rows import Rows
 from trueodds.inputs.scores import HELD, is_multiclass, read_scores
 from trueodds.maps.multiclass import MulticlassMap
-from trueodds.maps.shapes import Grouped, Map, VennAbers
+from trueodds.maps.shapes import Grouped, Map, VennAbers, both_classes
 from trueodds.tallies.tally import Tally
 from trueodds.workflows.calibrator.fitted import FORMAT_VERSION, Fitted
 from trueodds.workflows.notices import Fingerprint
@@ -143,7 +143,7 @@ class Calibrator:
         else:
             output = shape.predict(held)
         if array.size > len(held):
-            return np.column_stack([1 - output, output])
+            return both_classes(output)
         return output.reshape(array.shape)[()]
 
     def predict_interval(self, scores: Column) -> Floats:

@@ -23,6 +23,7 @@ class Fitted:
     score_range: tuple[float, float] | None = None  # as held: percentages as probabilities
     rows: Fingerprint | None = None
     changed_classes: int | None = None
+    columns: tuple[str, ...] | None = None  # of the file that a command fitted it on
 
     def __post_init__(self) -> None:
         require(isinstance(self.map, Map | MulticlassMap), "it holds no map")

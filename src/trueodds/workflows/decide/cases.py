@@ -1,6 +1,6 @@
 """The cases that `decide` prices: rows or cells, each with a held-out calibrated probability."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from trueodds.inputs.scores import to_probability
 from trueodds.tallies.memory import tally_rows
 from trueodds.tallies.tally import Tally, combine
 from trueodds.workflows.held_out import Trial, Weighed
-from trueodds.workflows.splits import DEFAULT_FOLDS, Parts, make_parts
+from trueodds.workflows.splits import DEFAULT_FOLDS, Parts, deal_rows, make_parts, repeated
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,21 +59,11 @@ def _of_cells(tally: object) -> Cases:
 
 def _row_folds(rows: Rows, amounts: Floats) -> tuple[Parts, list[Cases]]:
     """Amounts differ within a cell, so here the rows themselves are dealt out."""
-    rng = np.random.default_rng(0)
-    if rows.counts is None:
-        fold = rng.integers(DEFAULT_FOLDS, size=len(rows), dtype=np.uint8)
-        dealt = [fold == number for number in range(DEFAULT_FOLDS)]
-    else:
-        even = np.full(DEFAULT_FOLDS, 1 / DEFAULT_FOLDS)
-        dealt = list(rng.multinomial(rows.counts.astype(np.int64), even).T)
     tallies, folds = [], []
-    for counts in filter(np.any, dealt):
-        taken = np.flatnonzero(counts)
-        part = rows[taken]
-        if rows.counts is not None:
-            part = replace(part, counts=counts[taken].astype(np.float64))
+    for times in deal_rows(rows, rows.outcomes, DEFAULT_FOLDS, rows.scores, amounts):
+        part = repeated(rows, times)
         weight = part.weighted(np.ones(len(part)))
         weight2 = weight if part.weights is None else weight * part.weights
-        folds.append(Cases(weight, weight2, part.scores, part.outcome_values, amounts[taken]))
+        folds.append(Cases(weight, weight2, part.scores, part.outcome_values, amounts[times > 0]))
         tallies.append(tally_rows(part, losses=False))
     return Parts("stratified", len(folds), lambda own: combine([tallies[p] for p in own])), folds

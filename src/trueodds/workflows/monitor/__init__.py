@@ -1,6 +1,7 @@
 """`Monitor`: an alarm for drift in calibration that stays valid however often one looks."""
 
 from dataclasses import replace
+from hashlib import sha256
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from trueodds.base.ops import LARGEST_EXPONENT, logit
 from trueodds.base.records import load_record, require, save_record, to_plain
 from trueodds.base.result import Estimate, Result
 from trueodds.base.types import Column
+from trueodds.inputs.labels import Remembered
 from trueodds.inputs.matrix import ClassRows
 from trueodds.inputs.periods import read_days, read_times
 from trueodds.inputs.scores import is_probability
@@ -26,6 +28,7 @@ from trueodds.workflows.monitor.state import Drift, Period, Settings, State, Wai
 from trueodds.workflows.sources import read_source
 
 if TYPE_CHECKING:
+    from trueodds.workflows.calibrator import Calibrator
     from trueodds.workflows.compare.result import Comparison
 
 FORMAT_VERSION = 1
@@ -109,7 +112,7 @@ class Monitor(Result):
         state, every, pending = self._state, self.settings.every, np.zeros(0, dtype=np.bool_)
         if not isinstance(y_true, Tally) and y_proba is not None:
             y_true, pending = fill_pending(y_true)
-            pos_label = state.pos_label if pos_label is None else pos_label
+            pos_label = Remembered.of(state.pos_label) if pos_label is None else pos_label
         options = {"sample_weight": sample_weight, "counts": counts, "pos_label": pos_label}
         source = read_source(y_true, y_proba, scale=self.settings.scale, **options)
         if isinstance(source, ClassRows):
@@ -132,10 +135,7 @@ class Monitor(Result):
         rule = f"This monitor reads {settings.scale} scores, but these are on the {scale} scale."
         require(scale == state.settings.scale, rule)
         require(settings.every or as_of is None, "as_of needs dates. Pass every='week' too.")
-        now = None
-        if settings.every:
-            latest = max(batch.span[1] for batch in batches)
-            now = read_times(latest if as_of is None else as_of, "as_of")[0]
+        now = None if as_of is None else read_times(as_of, "as_of")[0]
         if state.pos_label is None and any(_has_both_outcomes(batch) for batch in batches):
             state.pos_label = pos_label
         new, self.revised = sort_out(state, batches)
@@ -147,6 +147,18 @@ class Monitor(Result):
                 "Their first rows stand. If labels came late, start afresh with a longer maturity."
             )
         return self
+
+    def pin_calibrator(self, calibrator: "Calibrator | None") -> None:
+        """Note whose output is watched. Another's, or none, would read as drift."""
+        state = self._state
+        shape = repr(calibrator and calibrator.to_dict()["map"]).encode()
+        digest = sha256(shape).hexdigest()[:16] if calibrator else None
+        if digest != state.calibrator and (state.periods or state.held):
+            watched = "a certain calibrator's output" if state.calibrator else "uncalibrated scores"
+            raise InputError(
+                f"This monitor began with {watched}. Give it the same, or name a new state file."
+            )
+        state.calibrator = digest
 
     @property
     def alarm(self) -> bool:

@@ -1,17 +1,16 @@
 """What a monitor is fed, cut into one batch per period."""
 
-import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from trueodds.base.errors import InputError
 from trueodds.base.limits import MAX_PERIODS, check_limit
-from trueodds.base.types import AnyArray, Column, Mask
+from trueodds.base.types import AnyArray, Column, Floats, Mask
 from trueodds.inputs.arrays import to_array, to_column
 from trueodds.inputs.keys import MISSING_KEY, factorize, key_text, rows_by_key
-from trueodds.inputs.periods import Every, period_starts, read_times
+from trueodds.inputs.periods import Every, period_starts, read_times, sorts_in_time, time_key
 from trueodds.inputs.rows import Rows
 from trueodds.stats.sample import Sample
 from trueodds.stats.sketch import FINE_CELLS, Sketch
@@ -23,21 +22,66 @@ _UNDATED = ("", "")
 _TELLING_ROWS = 200
 
 
+@dataclass(frozen=True)
+class Piece:
+    """What one feed gave a period: enough to know those rows again."""
+
+    first: str  # times to the second; empty if there are none
+    last: str
+    n_rows: int
+    ends: tuple[float, ...]  # the least and greatest labelled score, if there is any
+
+
 @dataclass(frozen=True, eq=False)
 class Batch:
     """The rows of one period. `name` is empty if the user gave none."""
 
     name: str
-    sketch: Sketch | None  # of the labelled rows, if there are any
+    sketch: Sketch | None = None  # of the labelled rows, if there are any
     n_pending: int = 0
-    span: tuple[str, str] = _UNDATED  # the first and last time, to the second
+    pieces: tuple[Piece, ...] = ()
+    _tallies: tuple[Tally, ...] = ()  # of rows fed just now
 
-    def __add__(self, later: Self) -> Self:
-        sketch = self.sketch or later.sketch
-        if self.sketch and later.sketch:
-            sketch = self.sketch.joined(later.sketch, FINE_CELLS)
-        span = self.span[0], later.span[1]
-        return replace(self, sketch=sketch, n_pending=self.n_pending + later.n_pending, span=span)
+    @classmethod
+    def of(
+        cls, name: str, tally: Tally | None, n_pending: int, span: tuple[str, str] = _UNDATED
+    ) -> Self:
+        if tally is None:
+            return cls(name, None, n_pending, (Piece(*span, n_pending, ()),))
+        ends = float(tally.low[0]), float(tally.high[-1])
+        piece = Piece(*span, tally.n_rows + n_pending, ends)
+        return cls(name, Sketch.of(tally), n_pending, (piece,), (tally,))
+
+    def __add__(self, other: "Batch") -> "Batch":
+        sketch = self.sketch or other.sketch
+        if self.sketch and other.sketch:
+            sketch = self.sketch.joined(other.sketch, FINE_CELLS)
+        pieces, tallies = self.pieces + other.pieces, self._tallies + other._tallies
+        return Batch(self.name, sketch, self.n_pending + other.n_pending, pieces, tallies)
+
+    def has_ends_of(self, piece: Piece) -> bool:
+        """Whether the piece's extreme scores are among these. Other rows seldom have them."""
+        return all(
+            any(((t.low <= end) & (end <= t.high)).any() for t in self._tallies)
+            for end in piece.ends
+        )
+
+    def includes(self, other: "Batch") -> bool:
+        """Whether these rows seem to take in all the other's."""
+        enough = self.n_rows >= other.n_rows and (self._outcomes >= other._outcomes).all()
+        return bool(enough) and all(map(self.has_ends_of, other.pieces))
+
+    @property
+    def _outcomes(self) -> Floats:
+        return np.sum(self.sketch.tally.sides("rows"), axis=1) if self.sketch else np.zeros(2)
+
+    @property
+    def span(self) -> tuple[str, str]:
+        return min(p.first for p in self.pieces), max(p.last for p in self.pieces)
+
+    @property
+    def n_rows(self) -> int:
+        return self.n_labelled + self.n_pending
 
     @property
     def n_labelled(self) -> int:
@@ -54,7 +98,7 @@ class Batch:
 
 def tolerance_of(batches: list[Batch]) -> float:
     """The audit's default, at the rate that the first periods predict: labels have no say in it."""
-    pooled = Batch("", None)
+    pooled = Batch("")
     for batch in batches:
         if pooled.n_labelled < _TELLING_ROWS:
             pooled += batch
@@ -89,14 +133,16 @@ def batches_of_rows(rows: Rows, pending: Mask, period: Column, every: Every | No
         keys = period_starts(times, every)
     parts = rows_by_key(keys)
     batches = []
-    for name, part in sorted(parts.items(), key=lambda item: (_numbers_in(item[0]), item[1][0])):
+    as_seen = sorted(parts, key=lambda name: parts[name][0])
+    for name in sorted(as_seen, key=time_key) if all(map(sorts_in_time, parts)) else as_seen:
+        part = parts[name]
         span = _UNDATED if times is None else (str(times[part].min()), str(times[part].max()))
         name = str(keys[part[0]]) if every else "" if period is None else _checked(name)
         own, waiting = (rows, pending) if len(parts) == 1 else (rows[part], pending[part])
         n_pending = round(waiting.sum() if own.counts is None else own.counts[waiting].sum())
         labelled = own[~waiting] if n_pending else own
-        sketch = Sketch.of(tally_rows(labelled, losses=own.scale == "logit")) if labelled else None
-        batches.append(Batch(name, sketch, n_pending, span))
+        tally = tally_rows(labelled, losses=own.scale == "logit") if labelled else None
+        batches.append(Batch.of(name, tally, n_pending, span))
     return batches
 
 
@@ -109,19 +155,14 @@ def batches_of_tally(tally: Tally, period: object, every: Every | None) -> list[
         parts = tally.groups
     check_limit("periods", len(parts), MAX_PERIODS, "Use longer periods.")
     batches: dict[str, Batch] = {}
-    for name in sorted(parts, key=_numbers_in):
-        batch = Batch(_checked(name), Sketch.of(parts[name]), parts[name].n_missing)
+    for key in sorted(parts, key=time_key):
+        name, span = _checked(key), _UNDATED
         if every:
-            time = read_times(name, "period")
-            name = str(period_starts(time, every)[0])
-            batch = replace(batch, name=name, span=(str(time[0]), str(time[0])))
+            time = read_times(key, "period")
+            name, span = str(period_starts(time, every)[0]), (str(time[0]), str(time[0]))
+        batch = Batch.of(name, parts[key], parts[key].n_missing, span)
         batches[name] = batches[name] + batch if name in batches else batch
     return list(batches.values())
-
-
-def _numbers_in(name: str) -> list[float]:
-    """A key that puts "week 9" before "week 10", and 2024-01 before 2024-02."""
-    return [float(number) for number in re.findall(r"^-?\d+\.?\d*|\d+", name)]
 
 
 def _checked(name: str) -> str:

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from trueodds.base.errors import InputError
-from trueodds.inputs.periods import period_end
+from trueodds.base.errors import InputError, listing, warn
+from trueodds.inputs.periods import Every, period_end
 from trueodds.stats.bins import FEW_SCORES
 from trueodds.workflows.monitor.batches import Batch, tolerance_of
 from trueodds.workflows.monitor.state import Reason, Settings, State, Waiting
 
 # Without a maturity, a few empty labels are given up once this many later periods are seen.
 _PATIENCE = 4
+_STRAY_SHARE = 0.05  # of the largest period's rows
 
 
 def sort_out(state: State, batches: list[Batch]) -> tuple[list[Batch], tuple[str, ...]]:
@@ -29,40 +30,79 @@ def sort_out(state: State, batches: list[Batch]) -> tuple[list[Batch], tuple[str
 
 
 def _next_name(state: State, batch: Batch) -> str:
-    """A new number, unless these rows were counted. Few distinct scores can recur by chance."""
-    if batch.sketch and len(batch.sketch.tally) > FEW_SCORES:
-        for period in state.periods:
-            if period.is_of(batch.sketch):
-                return period.name
-    taken = {period.name for period in state.periods}
+    """A new number, unless these rows were seen. Few distinct scores can recur by chance."""
+    is_telling = batch.sketch and len(batch.sketch.tally) > FEW_SCORES
+    for period in state.periods if is_telling else ():
+        if period.is_of(batch.sketch):
+            return period.name
+    for held in state.held:
+        same_size = held.n_rows == batch.n_rows
+        if same_size and batch.includes(held) and (is_telling or batch.n_pending < held.n_pending):
+            return held.name
+    taken = {period.name for period in state.periods} | {period.name for period in state.waiting}
     return next(str(n) for n in count(len(taken) + 1) if str(n) not in taken)
 
 
-def count_ready(state: State, batches: list[Batch], now: Any) -> None:
+def count_ready(state: State, fed: list[Batch], as_of: Any) -> None:
     """Count in order, since the periods whose labels come first need not be typical ones."""
-    settings, held, held_up = state.settings, state.open, False
-    if held is not None:
-        by_name = {batch.name: batch for batch in batches}
-        by_name[held.name] = _continued(held, by_name.get(held.name, held))
-        batches = [by_name[name] for name in sorted(by_name)]
+    settings, is_fed, held_up = state.settings, {batch.name for batch in fed}, False
+    batches = _with_held(state, fed)
+    now = _clock(batches, settings.every) if as_of is None and settings.every and batches else as_of
     waiting = {period.name: period for period in state.waiting}
+    late = _late_names(state, fed)
     tolerance = tolerance_of(batches) if state.tolerance is None else state.tolerance
-    state.open = None
+    held = []
     for index, batch in enumerate(batches):
-        overdue = settings.maturity or batch is held or index + _PATIENCE < len(batches)
-        reason = _reason_to_wait(settings, batch, now, tolerance if overdue else 0.0)
+        is_recent = index + _PATIENCE >= len(batches)
+        awaited = is_recent and batch.name in is_fed and not settings.maturity
+        reason = _reason_to_wait(settings, batch, now, 0.0 if awaited else tolerance)
+        if batch.name in late:
+            waiting[batch.name] = Waiting(batch.name, "late", batch.n_rows, batch.n_pending)
+            continue
         if reason is None and not held_up:
             state.count(batch, tolerance)
             waiting.pop(batch.name, None)
             continue
-        n_rows = batch.n_labelled + batch.n_pending
-        waiting[batch.name] = Waiting(batch.name, reason or "behind", n_rows, batch.n_pending)
-        if reason == "open" and not (state.open or settings.maturity):
-            state.open = batch
+        waiting[batch.name] = Waiting(batch.name, reason or "behind", batch.n_rows, batch.n_pending)
+        if awaited or (reason == "open" and not settings.maturity):
+            held.append(batch)
         # A period that is no longer fed, or has nothing left, would hold up the others for good.
-        hopeless = batch is held or (batch.sketch is None and settings.drop_pending)
+        hopeless = batch.name not in is_fed or (batch.sketch is None and settings.drop_pending)
         held_up |= reason == "open" or not hopeless
-    state.waiting = tuple(waiting.values())
+    state.held, state.waiting = tuple(held), tuple(waiting.values())
+
+
+def _with_held(state: State, fed: list[Batch]) -> list[Batch]:
+    by_name, every = {batch.name: batch for batch in state.held}, state.settings.every
+    for batch in fed:
+        earlier = by_name.pop(batch.name, None)
+        by_name[batch.name] = _continued(earlier, batch) if earlier and every else batch
+    return [by_name[name] for name in (sorted(by_name) if every else by_name)]
+
+
+def _clock(batches: list[Batch], every: Every) -> Any:
+    """The latest time, but for a few rows beyond a gap: a mistyped year must not age the rest."""
+    few = _STRAY_SHARE * max(batch.n_rows for batch in batches)
+    last = len(batches) - 1
+    while last and batches[last].n_rows < few:
+        if np.datetime64(batches[last].name) <= period_end(batches[last - 1].name, every):
+            break
+        last -= 1
+    return np.datetime64(batches[last].span[1])
+
+
+def _late_names(state: State, fed: list[Batch]) -> set[str]:
+    """Periods first seen after a later one was counted. They would pass for the present."""
+    if not (state.settings.every and state.periods):
+        return set()
+    expected = {period.name for period in state.waiting if period.reason != "late"}
+    newest = max(period.name for period in state.periods)
+    if late := {batch.name for batch in fed if batch.name < newest} - expected:
+        warn(
+            f"Periods older than one already counted are left out: {listing(sorted(late))}. "
+            "To count them, start afresh and feed the periods in order."
+        )
+    return late
 
 
 def _reason_to_wait(settings: Settings, batch: Batch, now: Any, spared: float) -> Reason | None:
@@ -76,15 +116,20 @@ def _reason_to_wait(settings: Settings, batch: Batch, now: Any, spared: float) -
 
 
 def _continued(held: Batch, new: Batch) -> Batch:
-    """Later rows add to an open period, and a full copy of it replaces it."""
-    (first, last), (new_first, new_last) = held.span, new.span
-    if new_first > last:
-        return held + new
-    if new_first <= first and new_last >= last:
+    """Other rows add to a waiting period, a full copy replaces it, and a repeat changes nothing."""
+    first, last = new.span
+    met = [piece for piece in held.pieces if piece.first <= last and first <= piece.last]
+    covers = first <= held.span[0] and held.span[1] <= last
+    if covers and (new.span != held.span or new.includes(held)):
         return new
-    if new_first >= first and new_last <= last:
+    if set(new.pieces) <= set(met):
+        return held
+    # Rows that all bear one date can be told apart by their scores alone.
+    if all(p.first == p.last == first == last and not new.has_ends_of(p) for p in met):
+        return held + new
+    if any(p.first <= first and last <= p.last and (p.first, p.last) != new.span for p in met):
         return held
     raise InputError(
-        f"Rows from {new_first} to {new_last} partly overlap those already fed for the open "
-        f"period {held.name}. Feed the whole period, or only rows after {last}."
+        f"Rows from {first} to {last} partly overlap those already fed for the period "
+        f"{held.name}. Feed the whole period, or only rows after {held.span[1]}."
     )

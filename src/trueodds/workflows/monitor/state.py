@@ -23,7 +23,7 @@ from trueodds.stats.sketch import COARSE_CELLS, Sketch
 from trueodds.workflows.monitor.batches import Batch
 from trueodds.workflows.notices import Fingerprint
 
-Reason = Literal["open", "immature", "pending", "behind"]
+Reason = Literal["open", "immature", "pending", "behind", "late"]
 _MOST_STRETCHES = 12
 
 
@@ -98,7 +98,8 @@ class Waiting:
     """A period that was seen but not counted.
 
     It is "open" until a later time is seen, then "immature" until it is old enough, then
-    "pending" while labels are empty. It is "behind" if only an earlier period holds it up.
+    "pending" while labels are empty. It is "behind" if only an earlier period holds it up. It
+    is "late", and never counts, if it came after a later period was counted.
     """
 
     name: str
@@ -143,7 +144,8 @@ class State:
     periods: tuple[Period, ...] = ()
     log_wealth: Floats = field(default_factory=lambda: np.zeros(0))
     stretches: tuple[Stretch, ...] = ()
-    open: Batch | None = None  # kept, in case the next feed goes on where this one stopped
+    held: tuple[Batch, ...] = ()  # the last waiting periods, in case they are not fed again
+    calibrator: str | None = None  # a digest of the map whose output the command line watches
 
     def __post_init__(self) -> None:
         names, starts = {p.name for p in self.periods}, [s.start for s in self.stretches]
@@ -157,9 +159,10 @@ class State:
             require(found and self.drift and self.drift.until in names, "the alarm is in no period")
         known = not names if self.tolerance is None else 0 <= self.tolerance < 1
         require(known and self.weight_ratio > 0, "tolerance or weight_ratio is out of range")
-        if self.open:
-            require(self.settings.every, "only a monitor of dates has an open period")
-            read_times([self.open.name, *self.open.span], "the open period")
+        for batch in self.held:
+            require(batch.pieces, "a held period needs its pieces")
+            if self.settings.every:
+                read_times([batch.name, *batch.span], "a held period")
 
     def count(self, batch: Batch, tolerance: float) -> None:
         """Settle the bets on one more period."""

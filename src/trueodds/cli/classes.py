@@ -1,0 +1,44 @@
+"""Which class each of a file's score columns stands for, going by the columns' names."""
+
+from collections.abc import Sequence
+from os.path import commonprefix
+from typing import TYPE_CHECKING
+
+from trueodds.base.errors import InputError
+from trueodds.inputs.files.locate import plain_name
+
+if TYPE_CHECKING:
+    from trueodds.workflows.calibrator import Calibrator
+
+
+def spelled_classes(columns: Sequence[str], labels: Sequence[str]) -> list[str] | None:
+    """Columns p_dog and p_cat, or dog_p and cat_p, name those classes if the labels hold them."""
+    head = len(commonprefix(list(columns)))  # noqa: RUF071
+    tail = len(commonprefix([column[::-1] for column in columns]))  # noqa: RUF071
+    label_of = {plain_name(label): label for label in labels}
+    for start in range(head + 1):
+        for end in range(tail + 1):
+            names = [column[start : len(column) - end] for column in columns]
+            if label_of.keys() <= set(map(plain_name, names)):
+                return [label_of.get(plain_name(name), name) for name in names]
+    return None
+
+
+def fitted_order(calibrator: "Calibrator", columns: Sequence[str]) -> list[int] | None:
+    """The columns in the calibrator's order, if they are those of its fit or spell its classes."""
+    fitted, plain = calibrator.fitted, [plain_name(column) for column in columns]
+    if fitted.columns and sorted(map(plain_name, fitted.columns)) == sorted(plain):
+        return [plain.index(plain_name(column)) for column in fitted.columns]
+    known = fitted.classes or [str(number) for number in range(len(columns))]
+    spelled = spelled_classes(columns, known) if len(known) == len(columns) > 2 else None
+    return [spelled.index(name) for name in known] if spelled else None
+
+
+def check_pair(columns: Sequence[str], positive: str | None) -> None:
+    """Of two columns the second is read, so the first must not be named for the positive class."""
+    spelled = spelled_classes(columns, [positive]) if len(columns) == 2 and positive else None
+    if spelled and spelled[0] == positive:
+        raise InputError(
+            f"Of two score columns the second is read, but {columns[0]!r} is named for the "
+            f"positive class {positive!r}. Give that column alone."
+        )

@@ -1,0 +1,92 @@
+"""Columns, classes and groups that are easily taken for one another."""
+
+import numpy as np
+import pytest
+from samples import simulate
+from scipy.special import softmax
+
+import trueodds as to
+
+Y, P = simulate(2_000, slope=0.6)
+WORDS = np.where(Y, "fraud", "legit")
+
+
+@pytest.mark.parametrize("classes", [None, ["fraud", "legit"]])
+def test_the_first_of_two_columns_is_never_taken_for_the_second(classes):
+    with pytest.raises(to.InputError, match="column alone"):
+        to.audit(WORDS, np.column_stack([P, 1 - P]), pos_label="fraud", classes=classes)
+
+
+def test_classes_say_that_the_second_column_is_the_positive_one():
+    found = to.metrics.roc_auc(WORDS, np.column_stack([1 - P, P]), classes=["legit", "fraud"])
+    assert found == to.metrics.roc_auc(Y, P)
+
+
+@pytest.mark.parametrize(
+    ("fitted", "pos_label", "audited"),
+    [
+        (Y, None, np.where(Y, "Yes", "No")),
+        (WORDS, "fraud", WORDS),
+        (WORDS, "fraud", Y),
+        (1 - Y, 0, 1 - Y),
+        (Y + 1, None, Y + 1),
+    ],
+)
+def test_a_calibrator_remembers_its_positive_class(fitted, pos_label, audited):
+    calibrator = to.Calibrator().fit(P[:900], fitted[:900], pos_label=pos_label)
+    area = to.audit(audited, P, calibrator=calibrator).auc.value
+    assert area == pytest.approx(to.metrics.roc_auc(Y, P))
+
+
+def test_a_remembered_1_is_not_guessed_at_among_1_and_2():
+    with pytest.raises(to.InputError, match="labels are 1 and 2"):
+        to.audit(Y + 1, P, calibrator=to.Calibrator().fit(P[:900], Y[:900]))
+    with pytest.raises(to.InputError, match="labels are 1 and 2"):
+        to.Monitor().update(Y, P).update(Y + 1, P)
+
+
+@pytest.mark.parametrize("spelling", ["sorted as text", "from 1, the last absent"])
+def test_numbered_classes_in_another_order_are_refused(spelling):
+    column = np.arange(1_100) % 11
+    scores = softmax(4 * np.eye(12)[column], axis=1)
+    labels = column + 1 if "absent" in spelling else np.sort(np.arange(12).astype(str))[column]
+    with pytest.raises(to.InputError, match="label as classes"):
+        to.metrics.log_loss(labels, scores)
+
+
+def test_rows_of_zero_weight_may_hold_anything():
+    weights = [1] * len(Y) + [0, 0]
+    found = to.metrics.brier_score([*Y, -100, 1], [*P, 0.5, np.nan], sample_weight=weights)
+    assert found == pytest.approx(to.metrics.brier_score(Y, P))
+    matrix = [[0.2, 0.3, 0.5], [np.nan] * 3]
+    assert to.metrics.log_loss([2, -100], matrix, sample_weight=[1, 0]) == pytest.approx(np.log(2))
+
+
+def test_weights_over_sixteen_orders_of_magnitude():
+    rng = np.random.default_rng(38)
+    scores = rng.random(400)
+    fitted = to.Calibrator().fit(scores, rng.random(400) < scores, 10 ** rng.uniform(-8, 8, 400))
+    assert (np.diff(fitted.predict([0.1, 0.5, 0.9])) > 0).all()
+
+
+@pytest.mark.parametrize("scale", ["percent", "logit"])
+def test_probabilities_on_another_scale_are_noticed(scale):
+    with pytest.warns(to.CalibrationWarning, match="scale='probability'"):
+        to.audit(Y, P, scale=scale)
+
+
+def test_groups_that_a_calibrator_does_not_know():
+    calibrator = to.Calibrator().fit(P[:900], Y[:900], by=P[:900] > 0.3)
+    expected = calibrator.predict([0.3, 0.3], by=[False, True])
+    np.testing.assert_array_equal(calibrator.predict([0.3, 0.3], by=[0, 1]), expected)
+    with pytest.warns(to.CalibrationWarning, match="right column"):
+        calibrator.predict([0.3, 0.3], by=["F", "M"])
+    with pytest.raises(to.InputError, match="apply it first"):
+        to.audit(Y, P, calibrator=calibrator, by=["F", "M"] * 1_000)
+    notes = to.audit(Y, P, calibrator=calibrator, by=["true", "new"] * 1_000).notes
+    assert "These subgroups got the pooled map: 'new'." in notes
+
+
+def test_rows_with_no_cluster_are_not_one_cluster():
+    cluster = np.where(np.arange(2_000) % 2, np.nan, np.arange(2_000) // 4)
+    assert to.audit(Y, P, cluster=cluster).n_clusters == 500 + 1_000
