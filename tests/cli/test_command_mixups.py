@@ -71,3 +71,15 @@ def test_apply_keeps_a_pandas_index_and_rounds_no_decimal(run):
     assert "38 digits" in run("apply cal.json in.parquet -o out.parquet", status=2).stderr
     Path("in.json").write_text('[{"score": 0.2}]')
     assert ".jsonl" in run("apply cal.json in.json -o out.json", status=2).stderr
+
+
+@pytest.mark.usefixtures("calibrator")
+def test_apply_keeps_the_order_of_several_files_and_alters_no_text(run):
+    Path("two").mkdir()
+    for first in (0, 130_000):
+        frame = pd.DataFrame({"id": first + np.arange(130_000), "score": 0.5})
+        frame.to_csv(f"two/{first}.csv", index=False)
+    run("apply cal.json two -o out.parquet")
+    assert pd.read_parquet("out.parquet").id.astype(int).is_monotonic_increasing
+    Path("quote.csv").write_text('score,text\n0.5,"A" film\n')
+    assert "stray double quote" in run("apply cal.json quote.csv -o out.csv", status=2).stderr

@@ -250,7 +250,7 @@ def test_duckdb_may_not_fetch_extensions(read):
 @pytest.mark.parametrize("mark", [",", "\t"])
 @pytest.mark.parametrize(
     "texts",
-    [['"Best film', "fine", 'a 55"', "ok"], ['"Hello" she said', "a", "b", "c"], ['"open', "a"]],
+    [['"Best film', "fine", 'a 55"', "ok"], ['"open', "a"]],
 )
 def test_a_stray_quote_swallows_no_rows(read, mark, texts):
     lines = [["score", "text", "label"], ["0.5", "first", "0"], *(["0.5", t, "1"] for t in texts)]
@@ -290,3 +290,10 @@ def test_rows_keep_their_order_every_time(read):
     """A last line with no line end goes to another thread, so a race shows on three rows."""
     for _ in range(20):
         assert_clean(read(SPELLINGS["json lines"]))
+
+
+@pytest.mark.parametrize(
+    "text", ['"Dear Bob,\nThanks, Al"', '"Main St, 12\nRome, Italy"', '"A" film']
+)
+def test_prose_is_not_taken_for_rows(read, text):
+    assert read(f"id,text,score\n1,{text},0.3\n2,x,0.5\n", {"score": Field("score")}).n_rows == 2

@@ -153,3 +153,8 @@ def test_times_in_text_are_ordered_by_their_numbers():
     month = np.arange(1_200) // 100 + 1
     as_text = to.compare(labels, scores, "logistic", time=[f"2024-{m}" for m in month])
     assert as_text.gain == to.compare(labels, scores, "logistic", time=month).gain
+
+
+def test_month_names_are_not_sorted_as_text():
+    with pytest.raises(to.InputError, match="begin with the year"):
+        to.compare(*simulate(300), time=np.repeat(["Jan 2024", "Feb 2024", "Mar 2024"], 100))

@@ -388,3 +388,47 @@ def test_one_mistyped_year_does_not_age_the_other_periods():
 def test_named_periods_keep_their_order(names):
     monitor = to.Monitor().update(*simulate(200), period=np.repeat(names, 100))
     assert [period.name for period in monitor.periods] == names
+
+
+def test_a_late_row_in_a_daily_file_erases_nothing():
+    monitor = to.Monitor(every="week")
+    for day in range(4):
+        days = np.full(1_000, MONDAY + day * DAY)
+        days[0] = MONDAY if day == 3 else days[0]
+        monitor.update(*simulate(1_000, seed=day), period=days)
+    assert monitor.waiting[0].n_rows == 4_000
+
+
+def test_batches_of_one_day_with_capped_or_tied_scores():
+    def second_batch(tie):
+        monitor = to.Monitor(every="week")
+        for seed, n_rows in enumerate([1_000, 1_200]):
+            labels, scores = simulate(n_rows, seed=seed)
+            monitor.update(labels, tie(scores), period=MONDAY)
+        return monitor.waiting[0].n_rows
+
+    assert second_batch(lambda scores: scores.clip(0.05, 0.7)) == 2_200
+    with pytest.raises(to.InputError, match="cannot be told"):
+        second_batch(lambda scores: scores.round(2))
+
+
+def test_a_period_never_counts_with_some_of_its_days():
+    rows, monitor = dated(4), to.Monitor(every="week", maturity=7)
+    with pytest.warns(to.CalibrationWarning, match="came again in part"):  # noqa: PT031
+        for today in range(10, 28):
+            fed(monitor, rows, slice(100 * (today - 10), 100 * today))
+    assert counted(monitor) == []
+    assert counted(fed(monitor, rows)) == [("2024-01-01", 700), ("2024-01-08", 700)]
+
+
+@pytest.mark.filterwarnings("ignore:Periods that were already counted")
+def test_unnamed_rows_are_known_again_after_others():
+    labels, scores = simulate(500)
+    monitor = to.Monitor().update([None, *labels[1:]], scores).update(*simulate(600, seed=1))
+    assert monitor.update(labels, scores).n_rows == 499 + 600
+
+
+def test_an_old_period_with_no_labels_holds_up_no_others():
+    labels, scores, days = dated()
+    labels[0], days[0] = np.nan, MONDAY - DAY
+    assert len(fed(to.Monitor(every="week"), (labels, scores, days)).periods) == 7

@@ -145,7 +145,9 @@ def _feed_from_engine(
     batches = []
     for start, n_pending, first, last in sorted(spans.fetchall()):
         name = str(period_starts(read_times(start, "time"), every)[0])
-        batches.append(Batch.of(name, tally.groups.get(start), round(n_pending), (first, last)))
+        batches.append(
+            Batch.of_tally(name, tally.groups.get(start), round(n_pending), (first, last))
+        )
     monitor.feed(batches, tally.scale, tally.pos_label, as_of)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any, Literal, get_args
 
@@ -54,13 +55,16 @@ def period_end(name: str, every: Every) -> Any:
     return np.datetime64(name) + np.timedelta64(*_LENGTHS[every])  # type: ignore[call-overload]
 
 
-def sorts_in_time(name: str) -> bool:
-    """Whether a name holds one number, such as "week 9", or begins with the year."""
-    return len(_NUMBERS.findall(name)) == 1 or name[:4].isdigit()
+def in_time(names: Collection[str]) -> list[str] | None:
+    """The names in order, if they differ in one number ("week 9") or begin with the year."""
+    numbers = {name: [float(number) for number in _NUMBERS.findall(name)] for name in names}
+    words = {re.sub(r"[\W\dTZ_]", "", name) for name in names}
+    telling = all(len(numbers[name]) == 1 or name[:4].isdigit() for name in names)
+    return sorted(names, key=numbers.__getitem__) if telling and len(words) == 1 else None
 
 
-def time_key(name: str) -> list[float]:
-    """A name's numbers, with the year first: 2024-9 is before 2024-10, Q4 2023 before Q1 2024."""
+def year_first(name: str) -> list[float]:
+    """A guess at the order of other names, which puts Q4 2023 before Q1 2024."""
     return [float(n) for n in sorted(_NUMBERS.findall(name), key=lambda n: len(n) != 4)]
 
 

@@ -1,5 +1,7 @@
 """A workflow's first arguments: rows, or a tally that stands for them."""
 
+from contextlib import suppress
+
 from trueodds.base.errors import InputError, listing
 from trueodds.base.types import Column
 from trueodds.inputs.arrays import to_array, to_column
@@ -55,10 +57,14 @@ def _check_second_is_positive(rows: Rows, labels: Column, classes: Column) -> No
         names = factorize(rows.aligned(labels, "labels"))[0]
     else:
         names = [key_text(name) for name in to_column(classes, "classes").tolist()]
+    with suppress(InputError):
+        if classes is None and interpret_labels(names, None, "labels")[1] == rows.pos_label.lower():
+            return  # the usual positive class of these labels, however they sort
     if len(names) == 2 and interpret_labels(names, rows.pos_label, "classes")[0][0] == POSITIVE:
         raise InputError(
             f"Of two score columns the second is read, but the positive class {rows.pos_label!r} "
-            f"comes first in {listing(names)}. Pass that class's column alone."
+            f"comes first in {listing(names)}. Pass that class's column alone, or each column's "
+            "label as classes."
         )
 
 

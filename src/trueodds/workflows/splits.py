@@ -7,12 +7,12 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from trueodds.base.errors import InputError, check_choice
+from trueodds.base.errors import InputError, check_choice, listing
 from trueodds.base.limits import MAX_FOLDS, check_count, check_limit
 from trueodds.base.types import AnyArray, Column, Floats, Integers
 from trueodds.inputs.keys import MISSING_KEY, factorize
 from trueodds.inputs.matrix import ClassRows
-from trueodds.inputs.periods import sorts_in_time, time_key
+from trueodds.inputs.periods import in_time
 from trueodds.inputs.rows import Rows
 from trueodds.inputs.weights import Weighted
 from trueodds.tallies.folds import fold_shares, share_of
@@ -158,13 +158,13 @@ def _row_keys(rows: Rows | ClassRows, scheme: Scheme, key: Column) -> Integers:
 
 def _in_time(names: list[str]) -> list[int]:
     """The order of times that are given as text."""
-    for name in names:
-        if not sorts_in_time(name):
-            raise InputError(
-                f"time must be numbers or dates that begin with the year, but holds {name!r:.60}. "
-                "Convert it to dates, and drop rows without one."
-            )
-    return sorted(range(len(names)), key=lambda index: time_key(names[index]))
+    if (ordered := in_time(names)) is None:
+        raise InputError(
+            f"time must be numbers or dates that begin with the year, but holds {listing(names)}. "
+            "Convert it to dates, and drop rows without one."
+        )
+    index_of = {name: index for index, name in enumerate(names)}
+    return [index_of[name] for name in ordered]
 
 
 def _assign(sizes: Floats, scheme: Scheme, n_parts: int) -> Integers:

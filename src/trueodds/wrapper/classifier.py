@@ -148,8 +148,9 @@ class CalibratedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator): 
         if groups is not None and (self.cv is None or isinstance(self.cv, int | np.integer)):
             cv = StratifiedGroupKFold(cv.n_splits)
         rows: Integers = np.arange(len(y))
-        # Listed and predefined splits count positions among all the rows.
-        if used is not None and not isinstance(self.cv, Iterable | PredefinedSplit):
+        # Listed, predefined and users' own splits may count positions among all the rows.
+        is_listed = isinstance(self.cv, Iterable | PredefinedSplit)
+        if used is not None and type(cv).__module__.startswith("sklearn.") and not is_listed:
             rows, X, y = used, _safe_indexing(X, used), y[used]
             groups = None if groups is None else _safe_indexing(groups, used)
         splits = [(rows[train], rows[test]) for train, test in cv.split(X, y, groups)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
 from trueodds.base.errors import InputError, check_choice, listing
 from trueodds.base.types import AnyArray, Floats, Integers
@@ -73,9 +73,9 @@ class Reader:
 
 def _scores_pairs(estimator: Any) -> bool:
     """With three classes there are three pairs too, so the columns do not show it."""
-    inner = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
-    params = inner.get_params().items() if hasattr(inner, "get_params") else ()
-    return any(key.endswith("decision_function_shape") and v == "ovo" for key, v in params)
+    if isinstance(estimator, Pipeline):
+        return _scores_pairs(estimator[-1])
+    return getattr(estimator, "decision_function_shape", None) == "ovo"
 
 
 def columns_of(labels: AnyArray, classes: AnyArray) -> Integers:

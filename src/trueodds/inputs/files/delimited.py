@@ -69,13 +69,27 @@ def _is_blank_line(cells: list[str]) -> bool:
     return len(cells) < 2 and not "".join(cells).strip()
 
 
-def write_regular(path: Path, layout: Layout, copy: Path, name: str) -> None:
-    """Copy the body with one kind of line end and one width, or refuse a record that is off."""
+def write_regular(path: Path, layout: Layout, copy: Path, name: str) -> str | None:
+    """Copy the body with one kind of line end and one width, or refuse a record that is off.
+
+    Stray quotes within a line are dropped, and the complaint about the first is returned.
+    """
+    try:
+        _write_records(body(path, layout, strict=True), layout, copy, name)
+    except csv.Error as error:
+        if any("\n" in "".join(cells) for _, cells in body(path, layout)):
+            raise
+        _write_records(body(path, layout), layout, copy, name)
+        return str(error)
+    return None
+
+
+def _write_records(rows: Iterator[Record], layout: Layout, copy: Path, name: str) -> None:
     width = len(layout.header)
     named = max(index + 1 for index, cell in enumerate(layout.header) if cell.strip())
     with copy.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=layout.delimiter)
-        for line, cells in body(path, layout, strict=True):
+        for line, cells in rows:
             if "".join(cells[width:]).strip() or (len(cells) < named and "".join(cells).strip()):
                 raise InputError(
                     f"Each row of {name} must have the header's {width} cells, but line {line:,} "

@@ -11,8 +11,8 @@ from trueodds.inputs.files.formats import Source, Text
 from trueodds.inputs.files.locate import find_columns
 
 _TYPED_BY_HAND = 32  # columns of classes
-_SUMMARY_WORDS = r"\s*((grand |sub-?)?totals?|sum|average|mean)( score| of .*| \(.*\))?:?\s*"
-_NUMBER_OR_NONE = r"([-+0-9.,%e ]*|n/?a|nan|null)"
+_SUMMARY_WORDS = r"\s*((grand |sub-?)?totals?|sum|average|mean)( score| \(.*\d.*\))?:?\s*"
+_NUMBER = r"-?[0-9.][-0-9.,%eE]*"
 
 
 @dataclass(frozen=True)
@@ -101,7 +101,7 @@ def typed_rows(source: Source, found: Mapping[str, Found], decimal: str | None) 
 
     `unreadable`, the index of a column that should hold a number and does not; `blank`, whether
     every cell is empty; `summary`, whether it opens with a word such as "Total"; and `swallows`,
-    whether a stray quote has made one record of several lines that are each a whole row.
+    whether a stray quote has made one record of lines that look like whole rows.
     """
     inner, outer, failures = [], [], ["WHEN false THEN 0"]
     for column in found.values():
@@ -137,12 +137,12 @@ def _swallows(source: Source, found: Mapping[str, Found]) -> str:
     if not (texts := [cell for index, cell in enumerate(own) if index not in checked]):
         return "false"
     delimiter = source.layout.delimiter
-    number = _NUMBER_OR_NONE.replace(delimiter, "")
+    number = _NUMBER.replace(delimiter, "")
     row = f"[{delimiter}]".join(
         number if index in numbers else f"[^{delimiter}\\r\\n]*" for index in range(len(own))
     )
     record = "concat(" + f", '{delimiter}', ".join(own) + ")"
-    is_rows = f"regexp_full_match({record}, '{row}([\\r\\n]+{row})+', 'i')"
+    is_rows = f"regexp_matches({record}, '(?ms)^{row}\\r?$.+^{row}\\r?$')"
     return f"if(contains(concat({', '.join(texts)}), chr(10)), {is_rows}, false)"
 
 

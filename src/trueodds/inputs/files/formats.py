@@ -30,6 +30,7 @@ class Source:
     cells: list[str]
     types: list[str]
     scan: str
+    altered: str | None = None  # why some text cells are not as the file has them
 
     def __init__(self, database: Database, name: str, paths: list[Path]) -> None:
         self.database, self.name, self.paths = database, name, paths
@@ -150,9 +151,8 @@ class Text(Source):
     def make_regular(self) -> bool:
         copies = [self.database.scratch_file() for _ in self.paths]
         for path, layout, copy in zip(self.paths, self.layouts, copies):
-            delimited.write_regular(
-                path, layout, copy, self.name if len(copies) == 1 else str(path)
-            )
+            name = self.name if len(copies) == 1 else str(path)
+            self.altered = delimited.write_regular(path, layout, copy, name) or self.altered
         self._read_from(copies, [0] * len(copies))
         return True
 

@@ -50,6 +50,8 @@ class Copy:
         )
         if self.suffix in _NOT_WRITTEN or (self.suffix == ".json" and not _is_lines(self.source)):
             raise InputError(f"Cannot write {target}. Name a .csv, .tsv, .parquet or .jsonl file.")
+        if self.source.altered:
+            raise InputError(f"Cannot copy {self.source.name} as it is: {self.source.altered}")
         if isinstance(self.source, Parquet):
             _refuse_long_decimals(self.source)
 
@@ -72,6 +74,9 @@ class Copy:
         if self.format == "parquet":
             options += f", row_group_size {min(_GROUP_CELLS // n_columns + 1, _GROUP_ROWS)}"
             options += _pandas_metadata(self.source)
+            if len(self.source.paths) > 1:  # each file would fill row groups of its own
+                database.run(f"CREATE TABLE joined AS FROM {rows}")
+                rows = "joined"
         else:
             options += f", compression {'gzip' if self.is_gzip else 'uncompressed'}"
         statement = f"COPY (SELECT {', '.join(columns)} FROM {rows}) TO {literal(path)}"

@@ -23,6 +23,7 @@ _REASONS = {
     "immature": "not mature yet",
     "pending": "labels pending",
     "behind": "an earlier period waits",
+    "partial": "came again in part",
     "late": "came after a later period",
 }
 

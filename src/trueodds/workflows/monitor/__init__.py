@@ -206,7 +206,8 @@ class Monitor(Result):
     @property
     def waiting(self) -> tuple[Waiting, ...]:
         """The periods seen but not counted, each with the reason."""
-        return self._state.waiting
+        uncounted = self._state.waiting
+        return tuple(Waiting(p.name, p.reason, p.seen.n_rows, p.seen.n_pending) for p in uncounted)
 
     @property
     def n_rows(self) -> int:

@@ -1,35 +1,35 @@
 """What a monitor is fed, cut into one batch per period."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from trueodds.base.errors import InputError
 from trueodds.base.limits import MAX_PERIODS, check_limit
-from trueodds.base.types import AnyArray, Column, Floats, Mask
+from trueodds.base.types import AnyArray, Column, Mask
 from trueodds.inputs.arrays import to_array, to_column
 from trueodds.inputs.keys import MISSING_KEY, factorize, key_text, rows_by_key
-from trueodds.inputs.periods import Every, period_starts, read_times, sorts_in_time, time_key
+from trueodds.inputs.periods import Every, in_time, period_starts, read_times, year_first
 from trueodds.inputs.rows import Rows
 from trueodds.stats.sample import Sample
 from trueodds.stats.sketch import FINE_CELLS, Sketch
 from trueodds.stats.verdict import default_tolerance
 from trueodds.tallies.memory import tally_rows
 from trueodds.tallies.tally import Tally
+from trueodds.workflows.monitor.pieces import (
+    Piece,
+    Ranges,
+    Span,
+    joined,
+    pick_witnesses,
+    share_found,
+)
 
 _UNDATED = ("", "")
 _TELLING_ROWS = 200
-
-
-@dataclass(frozen=True)
-class Piece:
-    """What one feed gave a period: enough to know those rows again."""
-
-    first: str  # times to the second; empty if there are none
-    last: str
-    n_rows: int
-    ends: tuple[float, ...]  # the least and greatest labelled score, if there is any
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,44 +40,43 @@ class Batch:
     sketch: Sketch | None = None  # of the labelled rows, if there are any
     n_pending: int = 0
     pieces: tuple[Piece, ...] = ()
-    _tallies: tuple[Tally, ...] = ()  # of rows fed just now
+    _scores: tuple[Ranges, ...] = ()  # of rows fed just now
 
     @classmethod
-    def of(
-        cls, name: str, tally: Tally | None, n_pending: int, span: tuple[str, str] = _UNDATED
-    ) -> Self:
+    def of_tally(cls, name: str, tally: Tally | None, n_pending: int, span: Span) -> Self:
         if tally is None:
-            return cls(name, None, n_pending, (Piece(*span, n_pending, ()),))
-        ends = float(tally.low[0]), float(tally.high[-1])
-        piece = Piece(*span, tally.n_rows + n_pending, ends)
-        return cls(name, Sketch.of(tally), n_pending, (piece,), (tally,))
+            return cls(name, None, n_pending, (Piece(span, n_pending, n_pending, 0.0, ()),))
+        piece = _piece(tally, span, tally.n_rows + n_pending, n_pending)
+        return cls(name, Sketch.of(tally), n_pending, (piece,), ((tally.low, tally.high),))
+
+    @classmethod
+    def of_rows(cls, name: str, rows: Rows, pending: Mask, span: Span) -> Self:
+        n_pending = round(pending.sum() if rows.counts is None else rows.counts[pending].sum())
+        tallied = partial(tally_rows, losses=rows.scale == "logit")
+        whole = tallied(rows)
+        sketch = None
+        if not pending.all():
+            sketch = Sketch.of(tallied(rows[~pending]) if n_pending else whole)
+        piece = _piece(whole, span, whole.n_rows, n_pending)
+        return cls(name, sketch, n_pending, (piece,), ((rows.scores, rows.scores),))
 
     def __add__(self, other: "Batch") -> "Batch":
         sketch = self.sketch or other.sketch
         if self.sketch and other.sketch:
             sketch = self.sketch.joined(other.sketch, FINE_CELLS)
-        pieces, tallies = self.pieces + other.pieces, self._tallies + other._tallies
-        return Batch(self.name, sketch, self.n_pending + other.n_pending, pieces, tallies)
+        pieces, scores = self.pieces + other.pieces, self._scores + other._scores
+        return Batch(self.name, sketch, self.n_pending + other.n_pending, pieces, scores)
 
-    def has_ends_of(self, piece: Piece) -> bool:
-        """Whether the piece's extreme scores are among these. Other rows seldom have them."""
-        return all(
-            any(((t.low <= end) & (end <= t.high)).any() for t in self._tallies)
-            for end in piece.ends
-        )
-
-    def includes(self, other: "Batch") -> bool:
-        """Whether these rows seem to take in all the other's."""
-        enough = self.n_rows >= other.n_rows and (self._outcomes >= other._outcomes).all()
-        return bool(enough) and all(map(self.has_ends_of, other.pieces))
+    def share_of(self, pieces: Sequence[Piece]) -> float:
+        """About how much of the pieces these rows take in; NaN if tied scores hide that."""
+        return share_found(pieces, self._scores) if self._scores else np.nan
 
     @property
-    def _outcomes(self) -> Floats:
-        return np.sum(self.sketch.tally.sides("rows"), axis=1) if self.sketch else np.zeros(2)
-
-    @property
-    def span(self) -> tuple[str, str]:
-        return min(p.first for p in self.pieces), max(p.last for p in self.pieces)
+    def whole(self) -> Piece:
+        """All the pieces as one."""
+        mean = sum(piece.mean_score * piece.n_rows for piece in self.pieces) / self.n_rows
+        span = joined([piece.span for piece in self.pieces])
+        return Piece(span, self.n_rows, self.n_pending, mean, ())
 
     @property
     def n_rows(self) -> int:
@@ -94,6 +93,14 @@ class Batch:
             return np.inf
         tally = self.sketch.tally
         return float(self.n_pending * max(tally.unit_weights) / tally.weight.sum())
+
+
+def _piece(tally: Tally, span: Span, n_rows: int, n_pending: int) -> Piece:
+    rows = tally.sum("rows").sum(axis=0)
+    # Where most scores are tied, even a lone one is likely to come again.
+    is_tied = tally.is_exact and np.count_nonzero(rows == 1) < tally.n_rows / 4
+    witnesses = () if is_tied else pick_witnesses(tally.low[rows == 1])
+    return Piece(span, n_rows, n_pending, float(np.average(tally.score, weights=rows)), witnesses)
 
 
 def tolerance_of(batches: list[Batch]) -> float:
@@ -133,16 +140,12 @@ def batches_of_rows(rows: Rows, pending: Mask, period: Column, every: Every | No
         keys = period_starts(times, every)
     parts = rows_by_key(keys)
     batches = []
-    as_seen = sorted(parts, key=lambda name: parts[name][0])
-    for name in sorted(as_seen, key=time_key) if all(map(sorts_in_time, parts)) else as_seen:
+    for name in in_time(parts) or sorted(parts, key=lambda name: parts[name][0]):
         part = parts[name]
         span = _UNDATED if times is None else (str(times[part].min()), str(times[part].max()))
         name = str(keys[part[0]]) if every else "" if period is None else _checked(name)
         own, waiting = (rows, pending) if len(parts) == 1 else (rows[part], pending[part])
-        n_pending = round(waiting.sum() if own.counts is None else own.counts[waiting].sum())
-        labelled = own[~waiting] if n_pending else own
-        tally = tally_rows(labelled, losses=own.scale == "logit") if labelled else None
-        batches.append(Batch.of(name, tally, n_pending, span))
+        batches.append(Batch.of_rows(name, own, waiting, span))
     return batches
 
 
@@ -155,12 +158,12 @@ def batches_of_tally(tally: Tally, period: object, every: Every | None) -> list[
         parts = tally.groups
     check_limit("periods", len(parts), MAX_PERIODS, "Use longer periods.")
     batches: dict[str, Batch] = {}
-    for key in sorted(parts, key=time_key):
+    for key in in_time(parts) or sorted(parts, key=year_first):
         name, span = _checked(key), _UNDATED
         if every:
             time = read_times(key, "period")
             name, span = str(period_starts(time, every)[0]), (str(time[0]), str(time[0]))
-        batch = Batch.of(name, parts[key], parts[key].n_missing, span)
+        batch = Batch.of_tally(name, parts[key], parts[key].n_missing, span)
         batches[name] = batches[name] + batch if name in batches else batch
     return list(batches.values())
 

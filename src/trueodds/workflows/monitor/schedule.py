@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 from itertools import count
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
-from trueodds.base.errors import InputError, listing, warn
+from trueodds.base.errors import listing, warn
 from trueodds.inputs.periods import Every, period_end
 from trueodds.stats.bins import FEW_SCORES
 from trueodds.workflows.monitor.batches import Batch, tolerance_of
-from trueodds.workflows.monitor.state import Reason, Settings, State, Waiting
+from trueodds.workflows.monitor.overlap import continued
+from trueodds.workflows.monitor.pieces import Span, joined
+from trueodds.workflows.monitor.state import Reason, Settings, State, Uncounted
 
 # Without a maturity, a few empty labels are given up once this many later periods are seen.
 _PATIENCE = 4
@@ -35,10 +37,15 @@ def _next_name(state: State, batch: Batch) -> str:
     for period in state.periods if is_telling else ():
         if period.is_of(batch.sketch):
             return period.name
-    for held in state.held:
-        same_size = held.n_rows == batch.n_rows
-        if same_size and batch.includes(held) and (is_telling or batch.n_pending < held.n_pending):
-            return held.name
+    whole = batch.whole
+    earlier = {period.name: period.seen for period in state.waiting} | {
+        p.name: replace(whole, n_rows=p.n_rows + p.n_pending, mean_score=p.mean_score)
+        for p in state.periods
+        if p.n_pending
+    }
+    for name, seen in earlier.items():
+        if whole.is_same(seen):
+            return name
     taken = {period.name for period in state.periods} | {period.name for period in state.waiting}
     return next(str(n) for n in count(len(taken) + 1) if str(n) not in taken)
 
@@ -56,27 +63,59 @@ def count_ready(state: State, fed: list[Batch], as_of: Any) -> None:
         is_recent = index + _PATIENCE >= len(batches)
         awaited = is_recent and batch.name in is_fed and not settings.maturity
         reason = _reason_to_wait(settings, batch, now, 0.0 if awaited else tolerance)
+        seen = batch.whole
+        if batch.name in waiting:
+            seen = replace(seen, span=joined([seen.span, waiting[batch.name].seen.span]))
         if batch.name in late:
-            waiting[batch.name] = Waiting(batch.name, "late", batch.n_rows, batch.n_pending)
-            continue
+            reason = "late"
+        elif _days(seen.span) != _days(batch.whole.span):
+            reason = "partial"
         if reason is None and not held_up:
             state.count(batch, tolerance)
             waiting.pop(batch.name, None)
             continue
-        waiting[batch.name] = Waiting(batch.name, reason or "behind", batch.n_rows, batch.n_pending)
+        waiting[batch.name] = Uncounted(batch.name, reason or "behind", seen)
+        if reason in ("late", "partial"):
+            continue
         if awaited or (reason == "open" and not settings.maturity):
             held.append(batch)
         # A period that is no longer fed, or has nothing left, would hold up the others for good.
-        hopeless = batch.name not in is_fed or (batch.sketch is None and settings.drop_pending)
+        hopeless = batch.name not in is_fed or (
+            batch.sketch is None and (settings.drop_pending or not is_recent)
+        )
         held_up |= reason == "open" or not hopeless
     state.held, state.waiting = tuple(held), tuple(waiting.values())
+    _warn_if_stuck([period for period in state.waiting if period.name in is_fed])
+
+
+def _days(span: Span) -> list[str]:
+    return [time.partition("T")[0] for time in span]
+
+
+def _warn_if_stuck(fed: list[Uncounted]) -> None:
+    names = {reason: [p.name for p in fed if p.reason == reason] for reason in get_args(Reason)}
+    if names["late"]:
+        warn(
+            f"Periods older than one already counted are left out: {listing(names['late'])}. "
+            "To count them, start afresh and feed the periods in order."
+        )
+    if names["partial"]:
+        warn(
+            f"Periods that waited for labels came again in part: {listing(names['partial'])}. "
+            "Feed each one whole, until it is counted."
+        )
+    if len(names["behind"]) > _PATIENCE:
+        warn(
+            f"{len(names['behind']):,} periods wait for the labels of {listing(names['pending'])}. "
+            "If those will never come, pass since or drop_pending."
+        )
 
 
 def _with_held(state: State, fed: list[Batch]) -> list[Batch]:
     by_name, every = {batch.name: batch for batch in state.held}, state.settings.every
     for batch in fed:
         earlier = by_name.pop(batch.name, None)
-        by_name[batch.name] = _continued(earlier, batch) if earlier and every else batch
+        by_name[batch.name] = continued(earlier, batch) if earlier else batch
     return [by_name[name] for name in (sorted(by_name) if every else by_name)]
 
 
@@ -88,7 +127,7 @@ def _clock(batches: list[Batch], every: Every) -> Any:
         if np.datetime64(batches[last].name) <= period_end(batches[last - 1].name, every):
             break
         last -= 1
-    return np.datetime64(batches[last].span[1])
+    return np.datetime64(batches[last].whole.span[1])
 
 
 def _late_names(state: State, fed: list[Batch]) -> set[str]:
@@ -97,12 +136,7 @@ def _late_names(state: State, fed: list[Batch]) -> set[str]:
         return set()
     expected = {period.name for period in state.waiting if period.reason != "late"}
     newest = max(period.name for period in state.periods)
-    if late := {batch.name for batch in fed if batch.name < newest} - expected:
-        warn(
-            f"Periods older than one already counted are left out: {listing(sorted(late))}. "
-            "To count them, start afresh and feed the periods in order."
-        )
-    return late
+    return {batch.name for batch in fed if batch.name < newest} - expected
 
 
 def _reason_to_wait(settings: Settings, batch: Batch, now: Any, spared: float) -> Reason | None:
@@ -113,23 +147,3 @@ def _reason_to_wait(settings: Settings, batch: Batch, now: Any, spared: float) -
             return "open" if age < 0 else "immature"
     labelled = batch.sketch and (settings.drop_pending or batch.pending_share <= spared)
     return None if labelled else "pending"
-
-
-def _continued(held: Batch, new: Batch) -> Batch:
-    """Other rows add to a waiting period, a full copy replaces it, and a repeat changes nothing."""
-    first, last = new.span
-    met = [piece for piece in held.pieces if piece.first <= last and first <= piece.last]
-    covers = first <= held.span[0] and held.span[1] <= last
-    if covers and (new.span != held.span or new.includes(held)):
-        return new
-    if set(new.pieces) <= set(met):
-        return held
-    # Rows that all bear one date can be told apart by their scores alone.
-    if all(p.first == p.last == first == last and not new.has_ends_of(p) for p in met):
-        return held + new
-    if any(p.first <= first and last <= p.last and (p.first, p.last) != new.span for p in met):
-        return held
-    raise InputError(
-        f"Rows from {first} to {last} partly overlap those already fed for the period "
-        f"{held.name}. Feed the whole period, or only rows after {held.span[1]}."
-    )

@@ -21,9 +21,10 @@ from trueodds.stats.sample import Sample
 from trueodds.stats.scoring import base_rate
 from trueodds.stats.sketch import COARSE_CELLS, Sketch
 from trueodds.workflows.monitor.batches import Batch
+from trueodds.workflows.monitor.pieces import Piece
 from trueodds.workflows.notices import Fingerprint
 
-Reason = Literal["open", "immature", "pending", "behind", "late"]
+Reason = Literal["open", "immature", "pending", "behind", "partial", "late"]
 _MOST_STRETCHES = 12
 
 
@@ -66,6 +67,7 @@ class Period:
     slope: tuple[float, float, float] | None
     log_evidence: float  # after this period
     mean_scores: tuple[float, float]  # of negatives and positives
+    mean_score: float  # of all rows, pending ones too
 
     @classmethod
     def of(cls, batch: Batch, sample: Sample, log_evidence: float) -> Self:
@@ -82,6 +84,7 @@ class Period:
             slope if np.isfinite(slope).all() else None,
             log_evidence,
             Fingerprint.of(sample.tally).mean_scores,
+            batch.whole.mean_score,
         )
 
     def is_of(self, sketch: Sketch | None) -> bool:
@@ -99,13 +102,23 @@ class Waiting:
 
     It is "open" until a later time is seen, then "immature" until it is old enough, then
     "pending" while labels are empty. It is "behind" if only an earlier period holds it up. It
-    is "late", and never counts, if it came after a later period was counted.
+    is "partial" if it came again without some of the days seen before. It is "late", and never
+    counts, if it came after a later period was counted.
     """
 
     name: str
     reason: Reason
     n_rows: int
     n_pending: int
+
+
+@dataclass(frozen=True)
+class Uncounted:
+    """What is remembered of a waiting period. The span is that of all its feeds so far."""
+
+    name: str
+    reason: Reason
+    seen: Piece
 
 
 @dataclass(frozen=True)
@@ -140,7 +153,7 @@ class State:
     weight_ratio: float = 1.0
     alarm_at: str | None = None
     drift: Drift | None = None
-    waiting: tuple[Waiting, ...] = ()
+    waiting: tuple[Uncounted, ...] = ()
     periods: tuple[Period, ...] = ()
     log_wealth: Floats = field(default_factory=lambda: np.zeros(0))
     stretches: tuple[Stretch, ...] = ()
@@ -160,9 +173,9 @@ class State:
         known = not names if self.tolerance is None else 0 <= self.tolerance < 1
         require(known and self.weight_ratio > 0, "tolerance or weight_ratio is out of range")
         for batch in self.held:
-            require(batch.pieces, "a held period needs its pieces")
+            require(batch.pieces and batch.n_rows > 0, "a held period needs its pieces")
             if self.settings.every:
-                read_times([batch.name, *batch.span], "a held period")
+                read_times([batch.name, *batch.whole.span], "a held period")
 
     def count(self, batch: Batch, tolerance: float) -> None:
         """Settle the bets on one more period."""
