@@ -9,10 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from trueodds.base.blocks import slices
 from trueodds.base.ops import expit, softplus
 from trueodds.base.types import AnyArray, Floats
 
 _MOST_STEPS = 100
+_ONE_THREAD = 250_000  # multiplications
 _LONGEST_STEP = 1.5
 _SETTLED = 0.005  # nats still to gain
 _HOPELESS = 40.0  # nats behind the best fit; such a prior gets no weight, so it need not settle
@@ -84,7 +86,7 @@ def fit_splines(
         jacobian[:, 1:] *= np.exp(parameters[:, 1:, None])
         pull = _times(jacobian, rows * fitted - positives)
         gradient = pull + _times(precision, parameters - priors.mean)
-        hessian = (jacobian * (rows * fitted * (1 - fitted))[:, None]) @ jacobian.mT + precision
+        hessian = _gram(jacobian, rows * fitted * (1 - fitted)) + precision
         # The curvature of exp() steadies a rise that the data push towards zero.
         steadying = np.maximum(pull, 0)[..., None] * np.eye(pull.shape[1])
         step = np.linalg.solve(hessian + steadying, gradient[..., None])[..., 0]
@@ -99,6 +101,13 @@ def fit_splines(
         loss[better] = tried[better]
         stride = np.where(better, np.minimum(2 * stride, 1), stride / 4)
     return parameters, penalty(parameters) + np.linalg.slogdet(priors.covariance @ hessian)[1] / 2
+
+
+def _gram(jacobian: Floats, weight: Floats) -> Floats:
+    """In blocks too small for OpenBLAS's threads, which would then hog a core for 0.1 s."""
+    weighted, size = jacobian * weight[:, None], _ONE_THREAD // jacobian.shape[1] ** 2
+    products = [weighted[..., p] @ jacobian[..., p].mT for p in slices(weight.shape[1], size)]
+    return np.add.reduce(products)
 
 
 def _times(matrices: AnyArray, vectors: AnyArray) -> AnyArray:
