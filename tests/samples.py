@@ -1,8 +1,11 @@
 """Seeded rows for tests."""
 
+from importlib.metadata import version
+
 import numpy as np
 from scipy.special import expit, logit
 
+SKLEARN = tuple(map(int, version("scikit-learn").split(".")[:2]))
 BINARY_METHODS = ["auto", "sigmoid", "logistic", "temperature", "beta", "isotonic", "venn_abers"]
 
 

@@ -3,7 +3,7 @@ import warnings
 
 import numpy as np
 import pytest
-import sklearn
+from samples import SKLEARN
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
 from sklearn.frozen import FrozenEstimator
@@ -42,7 +42,7 @@ CHECKS = [
 
 
 # From 1.10, scikit-learn prefers predict_proba, and its sigmoid reads the log-odds of that.
-READS_PROBABILITIES = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 10)
+READS_PROBABILITIES = SKLEARN >= (1, 10)
 
 
 class Spy(LogisticRegression):

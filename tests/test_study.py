@@ -1,6 +1,7 @@
 """The published study's figures, to four decimals. examples/study.py prints them."""
 
 import pytest
+from samples import SKLEARN
 from study import MODELS, predictions, study_data
 
 import trueodds as to
@@ -26,6 +27,8 @@ ALSO = {
 
 @pytest.mark.parametrize("model", PUBLISHED)
 def test_published_figures(model):
+    if model in ("random forest", "gradient boosting") and SKLEARN < (1, 9):
+        pytest.skip("scikit-learn before 1.9 grows other trees")
     X_train, X_test, y_train, y = study_data()
     p = predictions(MODELS[model], X_train, X_test, y_train)
     three = [p["raw"], p["sigmoid"], p["isotonic"]]

@@ -1,7 +1,7 @@
 """Which class each of a file's score columns stands for, going by the columns' names."""
 
 from collections.abc import Sequence
-from os.path import commonprefix
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from trueodds.base.errors import InputError
@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 def spelled_classes(columns: Sequence[str], labels: Sequence[str]) -> list[str] | None:
     """Columns p_dog and p_cat, or dog_p and cat_p, name those classes if the labels hold them."""
-    head = len(commonprefix(list(columns)))  # noqa: RUF071
-    tail = len(commonprefix([column[::-1] for column in columns]))  # noqa: RUF071
+    head, tail = _n_shared(columns), _n_shared([column[::-1] for column in columns])
     label_of = {plain_name(label): label for label in labels}
     for start in range(head + 1):
         for end in range(tail + 1):
@@ -22,6 +21,11 @@ def spelled_classes(columns: Sequence[str], labels: Sequence[str]) -> list[str] 
             if label_of.keys() <= set(map(plain_name, names)):
                 return [label_of.get(plain_name(name), name) for name in names]
     return None
+
+
+def _n_shared(names: Sequence[str]) -> int:
+    """How many opening characters all the names have in common."""
+    return len(list(takewhile(lambda letters: len(set(letters)) == 1, zip(*names))))
 
 
 def fitted_order(calibrator: "Calibrator", columns: Sequence[str]) -> list[int] | None:
