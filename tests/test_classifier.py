@@ -3,6 +3,7 @@ import warnings
 
 import numpy as np
 import pytest
+import sklearn
 from samples import SKLEARN
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import make_classification
