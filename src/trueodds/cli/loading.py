@@ -132,7 +132,7 @@ class Loaded:
         for columns in map(self.class_columns, self.models.values()):
             if columns and len(columns) == 2:
                 labels = [name for name in factorize(arrays["label"])[0] if name != MISSING_KEY]
-                last = self.classes.split(",")[-1].strip() if self.classes else None
+                last = self._stated_classes[-1] if self.classes else None
                 check_pair(columns, interpret_labels(labels, self.pos_label or last, "labels")[1])
         return arrays
 
@@ -153,7 +153,7 @@ class Loaded:
     def class_names(self, known: Sequence[str] | None = None) -> Sequence[str] | None:
         """Each score column's label: as given, or as the columns' names spell the labels."""
         if self.classes is not None:
-            return [name.strip() for name in self.classes.split(",")]
+            return self._stated_classes
         columns = self.class_columns()
         return columns and spelled_classes(columns, known or factorize(self.arrays["label"])[0])
 
@@ -182,6 +182,10 @@ class Loaded:
         """The file's names for the columns, if there is one for each class."""
         roles = self.table.roles(role)
         return [self.table.fields[part].column for part in roles] if len(roles) > 1 else None
+
+    @property
+    def _stated_classes(self) -> list[str]:
+        return [name.strip() for name in (self.classes or "").split(",")]
 
     def _count_missing(self, n_missing: int) -> None:
         if n_missing and n_missing == self.table.n_rows:

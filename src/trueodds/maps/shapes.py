@@ -1,6 +1,6 @@
 """The shapes of binary maps. Each is non-decreasing, and checks that it is."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -193,6 +193,10 @@ class Grouped(Map):
         """Those of the groups that have no map of their own."""
         return [name for name in names if name not in self._adjustment_of]
 
+    def knows_none_of(self, names: Collection[str]) -> bool:
+        """Whether several groups are all unseen, which suggests another column."""
+        return len(names) > 1 and len(self.unseen(names)) == len(names)
+
     def for_group(self, name: str | None) -> Map:
         """The whole map of one group."""
         adjustment = (
@@ -206,7 +210,7 @@ class Grouped(Map):
     def predict_by(self, scores: Floats, by: AnyArray) -> Floats:
         """Each row through its group's map."""
         output, groups = np.empty(len(scores)), rows_by_key(by)
-        if len(groups) > 1 and len(self.unseen(groups)) == len(groups):
+        if self.knows_none_of(groups):
             warn(
                 f"The calibrator has maps for {listing(self.names)}, but none for "
                 f"{listing(groups)}, so every row gets the pooled map. Is it the right column?"

@@ -38,11 +38,12 @@ def read_as_fitted(calibrator: Calibrator, labels: Column, scores: Column, **giv
         )
     given["scale"] = fitted.scale
     if given["pos_label"] is None and given["classes"] is None:
-        if scores is not None and not is_multiclass(to_array(scores, "scores")):
+        if fitted.classes is not None:
+            with suppress(InputError):  # the classes may be spelled otherwise than in the fit
+                known: dict[str, Any] = {"classes": fitted.classes}
+                return read_source(labels, scores, **given | known)
+        elif scores is not None and not is_multiclass(scores := to_array(scores, "scores")):
             given["pos_label"] = Remembered.of(fitted.pos_label)
-        with suppress(InputError):  # the classes may be spelled otherwise than in the fit
-            known: dict[str, Any] = {"classes": fitted.classes}
-            return read_source(labels, scores, **given | known)
     return read_source(labels, scores, **given)
 
 
@@ -53,7 +54,7 @@ def check_groups_known(calibrator: Calibrator, raw: Source, by: Column) -> None:
     names = list(getattr(raw, "groups", ()))
     if by is not None and not isinstance(raw, Tally):
         names = factorize(raw.aligned(by, "by"))[0]
-    if len(names) > 1 and len(shape.unseen(names)) == len(names):
+    if shape.knows_none_of(names):
         raise InputError(
             f"The calibrator has maps for {listing(shape.names)}, but the subgroups are "
             f"{listing(names)}. To audit by another column, apply it first and audit its output."

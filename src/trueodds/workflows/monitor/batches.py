@@ -38,16 +38,15 @@ class Batch:
 
     name: str
     sketch: Sketch | None = None  # of the labelled rows, if there are any
-    n_pending: int = 0
     pieces: tuple[Piece, ...] = ()
     _scores: tuple[Ranges, ...] = ()  # of rows fed just now
 
     @classmethod
     def of_tally(cls, name: str, tally: Tally | None, n_pending: int, span: Span) -> Self:
         if tally is None:
-            return cls(name, None, n_pending, (Piece(span, n_pending, n_pending, 0.0, ()),))
+            return cls(name, None, (Piece(span, n_pending, n_pending, 0.0, ()),))
         piece = _piece(tally, span, tally.n_rows + n_pending, n_pending)
-        return cls(name, Sketch.of(tally), n_pending, (piece,), ((tally.low, tally.high),))
+        return cls(name, Sketch.of(tally), (piece,), ((tally.low, tally.high),))
 
     @classmethod
     def of_rows(cls, name: str, rows: Rows, pending: Mask, span: Span) -> Self:
@@ -58,18 +57,17 @@ class Batch:
         if not pending.all():
             sketch = Sketch.of(tallied(rows[~pending]) if n_pending else whole)
         piece = _piece(whole, span, whole.n_rows, n_pending)
-        return cls(name, sketch, n_pending, (piece,), ((rows.scores, rows.scores),))
+        return cls(name, sketch, (piece,), ((rows.scores, rows.scores),))
 
     def __add__(self, other: "Batch") -> "Batch":
         sketch = self.sketch or other.sketch
         if self.sketch and other.sketch:
             sketch = self.sketch.joined(other.sketch, FINE_CELLS)
-        pieces, scores = self.pieces + other.pieces, self._scores + other._scores
-        return Batch(self.name, sketch, self.n_pending + other.n_pending, pieces, scores)
+        return Batch(self.name, sketch, self.pieces + other.pieces, self._scores + other._scores)
 
     def share_of(self, pieces: Sequence[Piece]) -> float:
         """About how much of the pieces these rows take in; NaN if tied scores hide that."""
-        return share_found(pieces, self._scores) if self._scores else np.nan
+        return share_found(pieces, self._scores)
 
     @property
     def whole(self) -> Piece:
@@ -81,6 +79,10 @@ class Batch:
     @property
     def n_rows(self) -> int:
         return self.n_labelled + self.n_pending
+
+    @property
+    def n_pending(self) -> int:
+        return sum(piece.n_pending for piece in self.pieces)
 
     @property
     def n_labelled(self) -> int:

@@ -11,15 +11,17 @@ _MOST_OF = 0.75  # of the witnesses, for a copy in which a few rows were mended
 
 def continued(held: Batch, new: Batch) -> Batch:
     """Other rows add to a waiting period, a full copy replaces it, and a repeat changes nothing."""
-    (first, last), before = (now := new.whole).span, held.whole
+    now, before = new.whole, held.whole
+    first, last = now.span
     if now.is_same(before):
         return new if now.n_pending <= before.n_pending else held
     if any(now.is_same(piece) and now.n_pending >= piece.n_pending for piece in held.pieces):
         return held
     met = [piece for piece in held.pieces if piece.span[0] <= last and first <= piece.span[1]]
-    share, is_wider = new.share_of(met), covers(now.span, before.span) and now.span != before.span
-    may_be_copy = covers(now.span, before.span) and now.n_rows >= before.n_rows
-    if covers(now.span, before.span) and share >= _MOST_OF:
+    share, spans_all = new.share_of(met), covers(now.span, before.span)
+    is_wider = spans_all and now.span != before.span
+    may_be_copy = spans_all and now.n_rows >= before.n_rows
+    if spans_all and share >= _MOST_OF:
         return new if is_wider or may_be_copy else held
     if may_be_copy and np.isnan(share) and (is_wider or not first):
         return new

@@ -38,12 +38,13 @@ def pick_witnesses(lone_scores: Floats) -> tuple[float, ...]:
 def share_found(pieces: Sequence[Piece], among: Sequence[Ranges]) -> float:
     """The share of the pieces' witnesses that some new rows have; NaN if there are none."""
     witnesses = np.array([score for piece in pieces for score in piece.witnesses])
-    found = np.zeros(len(witnesses), dtype=np.bool_)
+    if not (len(witnesses) and among):
+        return np.nan
+    found, slack = np.zeros(len(witnesses), dtype=np.bool_), _ROUNDING * np.abs(witnesses)
     for low, high in among:
-        slack = _ROUNDING * np.abs(witnesses)
         begun = np.sort(low).searchsorted(witnesses + slack, "right")
         found |= begun > np.sort(high).searchsorted(witnesses - slack)
-    return float(found.mean()) if len(found) else np.nan
+    return float(found.mean())
 
 
 def covers(outer: Span, inner: Span) -> bool:
